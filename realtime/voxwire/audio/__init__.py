@@ -1,0 +1,1 @@
+"""Private. Sample formats, rates and playback time."""

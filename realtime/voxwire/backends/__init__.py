@@ -1,0 +1,1 @@
+"""Private. The models, each behind the seam in `base`."""

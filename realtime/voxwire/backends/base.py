@@ -1,0 +1,104 @@
+"""The seam between the engine and a model. Only the engine's thread calls a backend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from voxwire.audio.pcm import Samples
+from voxwire.text.segments import Segment
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    model: str
+    description: str  # checkpoint, device and precision, for the start-up line
+    sample_rate: int
+    slots: int
+    voices: tuple[str, ...]
+    options: frozenset[str] = frozenset()  # beyond those that the session gives every model
+
+
+@dataclass(frozen=True)
+class Recording:
+    samples: Samples
+    sample_rate: int
+
+
+@dataclass(frozen=True, eq=False)
+class Voice:
+    name: str = "default"
+    reference: Recording | None = None  # whose timbre to clone
+    prompt: Recording | None = None  # speech to continue
+    prompt_text: str = ""  # what `prompt` says
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int
+    instructions: str | None = None
+    cfg_value: float | None = None
+    inference_timesteps: int | None = None
+
+    def segment_seed(self, segment: Segment) -> int:
+        """The first segment takes the seed as it is, so that it can be compared with other runtimes."""
+        if segment.index == 0:
+            return self.seed
+        return int(np.random.SeedSequence([self.seed, segment.index]).generate_state(1)[0])
+
+
+class Kind(NamedTuple):
+    """Streams share a step only with their own kind, and each kind has its own cost."""
+
+    name: str
+    max_batch: int = 1
+    solver_steps: int = 1
+
+
+class Work(NamedTuple):
+    """One stream's part in one step."""
+
+    kind: Kind
+    size: float  # in any unit that the cost is linear in
+    audio_s: float = 0.0  # zero for work that only prepares
+
+
+@dataclass(frozen=True)
+class Patch:
+    """What one step made of one stream. It may hold no samples."""
+
+    samples: Samples
+    last: bool = False
+    hit_length_limit: bool = False
+
+
+class Stream(Protocol):
+    @property
+    def next_work(self) -> Work: ...
+
+
+VoiceT = TypeVar("VoiceT")
+StreamT = TypeVar("StreamT", bound=Stream)
+
+
+class Backend(Protocol[VoiceT, StreamT]):
+    capabilities: Capabilities
+
+    def steady_work(self, options: Options) -> Work:
+        """The step that such a stream repeats once it is under way."""
+
+    def prepare_voice(self, voice: Voice) -> VoiceT:
+        """Return at once: long work is done in the steps of the first stream that needs it."""
+
+    def open(self, segment: Segment, voice: VoiceT, options: Options, lead_s: float = 0.0) -> StreamT:
+        """Take a slot. `lead_s` is how much audio the listener has in hand."""
+
+    def step(self, streams: Sequence[StreamT]) -> list[Patch]:
+        """Do the `next_work` of streams of one kind, without waiting on I/O.
+
+        If this raises, it must be safe to step each stream again: that is how the one at fault is found.
+        """
+
+    def close(self, stream: StreamT) -> None:
+        """Free the slot."""

@@ -1,0 +1,52 @@
+"""Chooses the model that a configuration asks for, and loads it."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from voxwire.backends.base import Backend
+from voxwire.config import Config
+from voxwire.errors import SetupError, require_extra
+
+_log = logging.getLogger(__name__)
+
+
+def choose_model(config: Config) -> tuple[str, str]:
+    """The model's name, and why."""
+    if config.model != "auto":
+        return config.model, "as configured"
+    if config.checkpoint is not None:
+        folder = Path(config.checkpoint).expanduser()
+        is_voxcpm2 = (folder / "config.json").exists() if folder.exists() else "/" in config.checkpoint
+        is_voxcpm2 = is_voxcpm2 and not config.checkpoint.endswith(".onnx")
+        return "voxcpm2" if is_voxcpm2 else "piper", "going by the checkpoint"
+    if config.device.startswith("cuda"):
+        return "voxcpm2", f"the device is {config.device}"
+    if config.device != "auto":
+        return "piper", f"the device is {config.device}, not a CUDA GPU"
+    import torch
+
+    return ("voxcpm2", "a CUDA GPU was found") if torch.cuda.is_available() else ("piper", "no CUDA GPU was found")
+
+
+def load_backend(config: Config) -> Backend[Any, Any]:
+    model, reason = choose_model(config)
+    _log.info("loading %s: %s", model, reason)
+    if model == "voxcpm2":
+        from voxwire.backends.voxcpm2.backend import load_voxcpm2
+
+        return load_voxcpm2(config)
+    if config.model == "piper" and config.device not in ("auto", "cpu"):
+        raise SetupError(f"Piper runs on the CPU, not on {config.device}: leave --device out, or use --model voxcpm2")
+    require_extra("piper", "piper", "onnx", "onnxruntime")
+    from voxwire.backends.piper.backend import PiperBackend
+    from voxwire.backends.piper.files import find_voice
+
+    return PiperBackend(find_voice(config.checkpoint), config.engine.threads or default_threads(), config.engine.slots)
+
+
+def default_threads() -> int:
+    """Piper's windows are too small to gain from more than a few."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(usable, 4)

@@ -1,0 +1,1 @@
+"""Private. Piper voices, rendered in windows."""

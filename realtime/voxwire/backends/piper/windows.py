@@ -1,0 +1,23 @@
+"""How much audio each window holds: little at first, for latency, then more, to waste less on context."""
+
+from dataclasses import dataclass
+
+FULL_WINDOW_S = 1.5  # a longer one would keep newcomers waiting
+_SMALLEST_WINDOW_S = 0.09  # a first packet holds 80 ms, and the resampler keeps a little back
+_MAX_GROWTH = 4
+_SPENDABLE = 0.5  # the share of a window's playing time that rendering the next may take
+
+
+@dataclass(frozen=True)
+class WindowPlan:
+    rtf: float = 1e-3  # a window costs rtf × (its length + context_s)
+    context_s: float = 0.0
+
+    def first_s(self, lead_s: float) -> float:
+        """A slow voice starts with more, or it would run dry before its second window."""
+        sustainable_s = self.rtf * self.context_s / max(_SPENDABLE - self.rtf, 0.05)
+        return min(max(_SMALLEST_WINDOW_S, sustainable_s, lead_s), FULL_WINDOW_S)
+
+    def after_s(self, window_s: float) -> float:
+        affordable_s = _SPENDABLE * window_s / self.rtf - self.context_s
+        return min(max(affordable_s, 1.25 * window_s), _MAX_GROWTH * window_s, FULL_WINDOW_S)

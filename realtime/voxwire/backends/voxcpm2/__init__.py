@@ -1,0 +1,1 @@
+"""Private. A batched VoxCPM2 runtime."""

@@ -1,0 +1,56 @@
+"""What the language models read before they speak: [reference], text, the mark that audio starts, [prompt]."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from voxwire.backends.voxcpm2.tokenizer import TextTokenizer
+from voxwire.backends.voxcpm2.voice import Clip, PreparedVoice
+from voxwire.errors import RequestError
+
+_AUDIO_START, _REFERENCE_START, _REFERENCE_END = 101, 103, 104
+_MIN_ROOM_PATCHES = 32
+_BRACKETS = str.maketrans("()（）", "    ")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    tokens: list[int]  # zero where audio stands
+    clips: list[tuple[int, Clip]]  # each with its first position
+    prefix_positions: int  # those that depend on the voice alone
+    max_patches: int
+
+    def write_audio(self, start: int, embeddings: Tensor, is_audio: Tensor) -> None:
+        """Fill one row of a prefill piece that begins at position `start`."""
+        for first, clip in self.clips:
+            low, high = max(start, first), min(start + len(is_audio), first + clip.patches)
+            if low < high:
+                embeddings[low - start : high - start] = clip.embeddings[low - first : high - first]
+                is_audio[low - start : high - start] = True
+
+
+def build_prompt(
+    text: str, description: str | None, voice: PreparedVoice, tokenizer: TextTokenizer, context_positions: int
+) -> Prompt:
+    # A bracket inside the description would end it early, and the rest would be spoken.
+    if description := " ".join((description or "").translate(_BRACKETS).split()):
+        if voice.prompt:
+            raise RequestError("invalid_request", "instructions cannot be used with a voice that has a transcript")
+        text = f"({description}){text}"
+    tokens, clips = list[int](), []
+    if voice.reference:
+        clips.append((1, voice.reference))
+        tokens += [_REFERENCE_START, *[0] * voice.reference.patches, _REFERENCE_END]
+    prefix_positions = len(tokens)
+    tokens += [*tokenizer.encode(voice.prompt_text + text), _AUDIO_START]
+    if voice.prompt:
+        clips.append((len(tokens), voice.prompt))
+        tokens += [0] * voice.prompt.patches
+    room = context_positions - len(tokens)
+    if room < _MIN_ROOM_PATCHES:
+        raise RequestError(
+            "too_large",
+            f"a sentence and its voice take {len(tokens)} positions, and the limit is "
+            f"{context_positions - _MIN_ROOM_PATCHES}: shorten them, or raise voxcpm2.context_positions",
+        )
+    return Prompt(tokens, clips, prefix_positions, max_patches=min(6 * len(tokenizer.encode(text)) + 10, room))

@@ -1,0 +1,1 @@
+"""Private. The load generator, its baselines and its report."""

@@ -1,0 +1,53 @@
+"""A real server in a process of its own, on loopback."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from voxwire.errors import SetupError
+
+_READY = re.compile(r"ready at (http://\S+): (.*)")
+
+
+@dataclass(frozen=True)
+class RunningServer:
+    url: str
+    description: str
+    pid: int
+
+
+@contextlib.contextmanager
+def running_server(flags: Sequence[str], environment: Mapping[str, str] | None = None) -> Iterator[RunningServer]:
+    """Its log is passed on until it is ready, so that downloads and failures show."""
+    command = [sys.executable, "-m", "voxwire", "serve", *flags, "--host", "127.0.0.1", "--port", "0"]
+    ready: Future[re.Match[str]] = Future()
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env={**os.environ, **(environment or {})}
+    ) as process:
+
+        def follow_log() -> None:
+            for line in process.stderr or ():
+                if " INFO utterance " not in line:
+                    sys.stderr.write(line)
+                if not ready.done() and (match := _READY.search(line)):
+                    ready.set_result(match)
+            if not ready.done():
+                ready.set_exception(SetupError("the server did not start; its log is above"))
+
+        follower = threading.Thread(target=follow_log)
+        follower.start()
+        try:
+            yield RunningServer(ready.result()[1], ready.result()[2], process.pid)
+        finally:
+            process.terminate()
+            try:
+                process.wait(timeout=30)
+            except subprocess.TimeoutExpired:
+                process.kill()
+            follower.join()

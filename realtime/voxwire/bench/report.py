@@ -1,0 +1,44 @@
+"""Figures from measurements."""
+
+from collections import Counter
+from statistics import median
+
+import numpy as np
+
+from voxwire.bench.run import Series
+
+HEADER = ["", "first packet ms p50/p95/p99", "first sound ms p50/p95/p99", "RTF", "underruns", "failures"]
+
+
+def row(series: Series) -> list[str]:
+    measurements = series.measurements
+    rtfs = [m.rtf for m in measurements if m.rtf is not None]
+    failures = Counter(m.error for m in measurements if m.error)
+    return [
+        series.name,
+        _percentiles([m.first_packet_s for m in measurements]),
+        _percentiles([m.first_sound_s for m in measurements]),
+        f"{median(rtfs):.3f}" if rtfs else "-",
+        str(sum(m.underruns for m in measurements)),
+        ", ".join(f"{count} {code}" for code, count in failures.items()) or "0",
+    ]
+
+
+def throughput(series: Series) -> float:
+    """Seconds of audio for each second."""
+    return sum(m.audio_s for m in series.measurements) / series.wall_s if series.wall_s else 0.0
+
+
+def first_packet_ratio(ours: Series, peer: Series) -> float:
+    """How many times sooner ours comes: the median, over prompts, of the ratio of each prompt's medians."""
+
+    def typical_s(series: Series, text: str) -> float:
+        return median(m.first_packet_s or np.inf for m in series.measurements if m.text == text)
+
+    return median(typical_s(peer, text) / typical_s(ours, text) for text in {m.text for m in ours.measurements})
+
+
+def _percentiles(times_s: list[float | None]) -> str:
+    """An utterance that never came counts as infinitely late."""
+    ordered = [np.inf if time_s is None else 1000 * time_s for time_s in times_s]
+    return " / ".join(f"{value:.0f}" for value in np.percentile(ordered, [50, 95, 99], method="inverted_cdf"))

@@ -1,0 +1,33 @@
+"""Private. The `voxwire` command: each file parses, calls and prints."""
+
+import argparse
+import logging
+import sys
+
+from voxwire import __version__
+from voxwire.cli import bench, say, serve, verify
+from voxwire.client import SpeechError
+from voxwire.errors import SetupError
+
+_INTERRUPTED = 130
+
+
+def main(argv: list[str] | None = None) -> int:
+    # No abbreviations: one that works today would break when a flag is added.
+    parser = argparse.ArgumentParser(prog="voxwire", description="Real-time text to speech.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"voxwire {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, command in {"serve": serve, "say": say, "bench": bench, "verify": verify}.items():
+        subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    arguments = parser.parse_args(argv)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("voxwire").setLevel(logging.INFO)
+    try:
+        return int(arguments.run(arguments))
+    except (SetupError, SpeechError) as error:
+        print(f"voxwire: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED

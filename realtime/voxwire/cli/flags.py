@@ -1,0 +1,31 @@
+"""Flags that several commands share."""
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from voxwire.config import Config, load_config
+
+_CONFIG_FLAGS = ("model", "checkpoint", "device", "host", "port")
+
+
+def add_model_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", help="auto (VoxCPM2 on a CUDA GPU, otherwise Piper), voxcpm2 or piper")
+    add_checkpoint_flags(parser)
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
+
+
+def add_checkpoint_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--checkpoint", metavar="DIR_OR_HUB_ID", help="a folder, a hub id, or a Piper voice's name")
+    parser.add_argument("--device", help="auto, cpu, mps, cuda or cuda:N")
+
+
+def config_from(arguments: Namespace) -> Config:
+    flags = {name: getattr(arguments, name, None) for name in _CONFIG_FLAGS}
+    return load_config(getattr(arguments, "config", None), os.environ, flags)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"must be a whole number from 1 up, got {text!r}")
+    return int(text)

@@ -1,0 +1,199 @@
+"""An async client for `/v1/stream`. This module is public.
+
+async with connect("http://127.0.0.1:8091") as client:
+    utterance = await client.speak("Hello.")
+    async for pcm in utterance:
+        play(pcm)
+"""
+
+import asyncio
+import contextlib
+import itertools
+import json
+from collections import deque
+from collections.abc import AsyncIterator
+from typing import Any
+from urllib.parse import urlsplit
+from weakref import WeakSet
+
+import websockets
+from websockets.asyncio.client import ClientConnection
+
+__all__ = ["Client", "SpeechError", "Utterance", "connect"]
+
+_DEFAULT_URL = "http://127.0.0.1:8091"
+_READY_TIMEOUT_S = 10
+
+
+class SpeechError(Exception):
+    """`code` is one of the protocol's, or `connection` if the server could not be reached or went away."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(f"{code}: {message}")
+        self.code = code
+        self.message = message
+
+
+class Utterance:
+    """Iterate over it for s16le audio as it arrives. Made by `Client.speak`."""
+
+    def __init__(self, client: "Client", id_: str, sample_rate: int) -> None:
+        self.id = id_
+        self.sample_rate = sample_rate
+        self.done: dict[str, Any] | None = None
+        self._client = client
+        # Holds what has not been read, at most this utterance's audio, so that no reader can block another.
+        self._packets: deque[bytes] = deque()
+        self._error: SpeechError | None = None
+        self._changed = asyncio.Event()
+
+    def __aiter__(self) -> "Utterance":
+        return self
+
+    async def __anext__(self) -> bytes:
+        while not self._packets:
+            if self._error:
+                raise self._error
+            if self.done:
+                raise StopAsyncIteration
+            self._changed.clear()
+            await self._changed.wait()
+        return self._packets.popleft()
+
+    async def read(self) -> bytes:
+        """All the audio that has not been read yet, once the utterance is done."""
+        return b"".join([packet async for packet in self])
+
+    async def append(self, text: str) -> None:
+        await self._client._send({"type": "append", "id": self.id, "text": text})
+
+    async def flush(self) -> None:
+        await self._client._send({"type": "flush", "id": self.id})
+
+    async def end(self) -> None:
+        await self._client._send({"type": "end", "id": self.id})
+
+    async def cancel(self, played_ms: float | None = None) -> dict[str, Any]:
+        """Stop it, and drop its unread audio. Returns the `cancelled` event."""
+        if played_ms is not None and not 0 <= played_ms < float("inf"):
+            raise ValueError(f"played_ms must be zero or more, got {played_ms}")
+        return await self._client._cancel({"id": self.id, "played_ms": played_ms}, [self])
+
+    def _finish(self, done: dict[str, Any] | None, error: SpeechError | None) -> None:
+        self.done, self._error = done, error
+        self._changed.set()
+
+
+class Client:
+    """One session. Made by `connect`."""
+
+    def __init__(self, socket: ClientConnection, ready: dict[str, Any]) -> None:
+        self.ready = ready
+        self._socket = socket
+        self._ids = itertools.count(1)
+        self._open: dict[str, Utterance] = {}
+        self._all: WeakSet[Utterance] = WeakSet()
+        self._cancels: deque[tuple[str | None, asyncio.Future[dict[str, Any]]]] = deque()
+        self._lost: SpeechError | None = None
+
+    async def speak(self, text: str = "", *, more: bool = False, **options: Any) -> Utterance:
+        """Queue an utterance. With `more`, follow it with `append`s and an `end`. A refusal is raised on reading."""
+        if reserved := options.keys() & {"id", "type"}:
+            raise TypeError(f"speak sets {reserved.pop()} itself")
+        utterance = Utterance(self, str(next(self._ids)), options.get("sample_rate") or self.ready["sample_rate"])
+        self._open[utterance.id] = utterance
+        self._all.add(utterance)
+        await self._send({"type": "speak", "id": utterance.id, "text": text, "more": more, **options})
+        return utterance
+
+    async def cancel(self) -> dict[str, Any]:
+        """Stop every utterance, and drop their unread audio. Returns the `cancelled` event."""
+        return await self._cancel({"id": None}, list(self._all))
+
+    async def _cancel(self, fields: dict[str, Any], utterances: list[Utterance]) -> dict[str, Any]:
+        answer: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
+        self._cancels.append((fields["id"], answer))
+        try:
+            await self._send({"type": "cancel", **fields})
+            return await answer
+        finally:
+            answer.cancel()
+            for utterance in utterances:
+                utterance._packets.clear()
+
+    async def _send(self, message: dict[str, Any]) -> None:
+        if self._lost:
+            raise self._lost
+        try:
+            await self._socket.send(json.dumps(message))
+        except websockets.ConnectionClosed as error:
+            raise SpeechError("connection", f"the connection closed: {error}") from error
+
+    async def _listen(self) -> None:
+        speaking: Utterance | None = None
+        cause = "by this client"
+        try:
+            while True:
+                frame = await self._socket.recv()
+                if isinstance(frame, str):
+                    event = json.loads(frame)
+                    speaking = self._open[event["id"]] if event["type"] == "start" else speaking
+                    self._on_event(event)
+                elif speaking:
+                    speaking._packets.append(frame)
+                    speaking._changed.set()
+        except websockets.ConnectionClosed as error:
+            cause = str(error)
+        finally:
+            self._lost = SpeechError("connection", f"the connection closed: {cause}")
+            for utterance in self._open.values():
+                utterance._finish(None, self._lost)
+            for _, answer in self._cancels:
+                if not answer.done():
+                    answer.set_exception(self._lost)
+
+    def _on_event(self, event: dict[str, Any]) -> None:
+        if event["type"] == "done":
+            error = event.get("error")
+            self._open.pop(event["id"])._finish(event, SpeechError(error["code"], error["message"]) if error else None)
+        elif self._cancels and event["type"] in ("cancelled", "error"):
+            id_, answer = self._cancels[0]
+            if event["type"] == "error" and event.get("id", "") != id_:
+                return
+            self._cancels.popleft()
+            if answer.done():
+                return
+            if event["type"] == "cancelled":
+                answer.set_result(event)
+            else:
+                answer.set_exception(SpeechError(event["code"], event["message"]))
+
+
+@contextlib.asynccontextmanager
+async def connect(url: str = _DEFAULT_URL) -> AsyncIterator[Client]:
+    """`url` is the server's, as `http://host:port` or as `ws://host:port/v1/stream`."""
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            async with asyncio.timeout(_READY_TIMEOUT_S):
+                socket = await stack.enter_async_context(websockets.connect(_stream_url(url), compression=None))
+                first = json.loads(await socket.recv())
+        except (OSError, ValueError, websockets.WebSocketException) as error:
+            raise SpeechError("connection", f"cannot reach voxwire at {url}: {str(error) or 'no answer'}") from error
+        if first["type"] != "ready":
+            raise SpeechError(first["code"], first["message"])
+        client = Client(socket, first)
+        listening = asyncio.create_task(client._listen())
+        try:
+            yield client
+        finally:
+            # It keeps reading while the socket closes, or unread audio would hold up the server's answer.
+            await socket.close()
+            await listening
+
+
+def _stream_url(url: str) -> str:
+    parts = urlsplit(url if "://" in url else f"http://{url}")
+    path = parts.path.rstrip("/")
+    if not path.endswith("/stream"):
+        path = path.removesuffix("/v1") + "/v1/stream"
+    return parts._replace(scheme=parts.scheme.replace("http", "ws"), path=path).geturl()

@@ -1,0 +1,109 @@
+"""Settings. Flags override `VOXWIRE_*` variables, which override the TOML file."""
+
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, get_origin
+
+from pydantic import Field, ValidationError, field_validator
+
+from voxwire.errors import SetupError
+from voxwire.validation import Strict, explain, field_paths, suggestion
+
+_PREFIX = "VOXWIRE_"
+# Kubernetes sets these in every pod that can see a Service named voxwire.
+_SERVICE_LINK = re.compile(r"VOXWIRE_(.*_)?(SERVICE_(HOST|PORT).*|PORT_\d+_(TCP|UDP).*)|.*PORT=(tcp|udp)://.*")
+
+
+class EngineConfig(Strict):
+    queue_timeout_s: float = Field(3.0, gt=0)
+    read_timeout_s: float = Field(30.0, gt=0)
+    max_lead_s: float = Field(10.0, ge=1)
+    max_load: float = Field(0.8, gt=0, le=1)
+    max_waiting: int = Field(1024, ge=1)
+    slots: int | None = Field(None, ge=1)
+    threads: int | None = Field(None, ge=1)
+
+
+class LimitsConfig(Strict):
+    max_text_chars: int = Field(100_000, ge=1)
+    max_message_bytes: int = Field(2 * 1024 * 1024, ge=1024)
+    max_queued_utterances: int = Field(64, ge=1)
+    text_timeout_s: float = Field(60.0, gt=0)
+
+
+class VoxCPM2Config(Strict):
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    cfg_value: float = Field(2.0, ge=0, le=10)
+    inference_timesteps: int = Field(10, ge=2, le=50)
+    context_positions: int = Field(1536, ge=128, le=8192)
+
+
+class Config(Strict):
+    model: Literal["auto", "voxcpm2", "piper"] = "auto"
+    checkpoint: str | None = Field(None, min_length=1)
+    device: str = "auto"
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(8091, ge=0, le=65535)
+    engine: EngineConfig = EngineConfig()
+    limits: LimitsConfig = LimitsConfig()
+    voxcpm2: VoxCPM2Config = VoxCPM2Config()
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?", device):
+            raise ValueError("should be auto, cpu, mps, cuda or cuda:N")
+        return device
+
+
+def load_config(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, object]) -> Config:
+    """Each source is checked as it is laid on, so that an error names where the mistake is."""
+    settings = _read(file) if file else {}
+    _validate(settings, str(file))
+    paths = {_PREFIX + path.upper().replace(".", "_"): path for path in field_paths(Config)}
+    for variable, text in environment.items():
+        if not variable.startswith(_PREFIX) or _SERVICE_LINK.fullmatch(f"{variable}={text}"):
+            continue
+        if variable not in paths:
+            raise SetupError(f"unknown variable {variable}{suggestion(variable, list(paths))}")
+        if text:  # Compose files and shells spell "unset" as empty.
+            _assign(settings, paths[variable], text)
+            _validate(settings, variable)
+    settings.update({name: value for name, value in flags.items() if value is not None})
+    return _validate(settings, "command line")
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        content = file.read_bytes()
+        return tomllib.loads(content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except OSError as error:
+        raise SetupError(f"cannot read {file}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise SetupError(f"{file} is not UTF-8 text (byte {error.start}): save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"{file} is not valid TOML: {error}") from error
+
+
+def _assign(settings: dict[str, Any], path: str, text: str) -> None:
+    """Variables are JSON, except those of string settings, which are taken as they stand."""
+    *sections, key = path.split(".")
+    model: Any = Config
+    for section in sections:
+        settings, model = settings.setdefault(section, {}), model.model_fields[section].annotation
+    annotation = model.model_fields[key].annotation
+    is_string = annotation in (str, str | None) or get_origin(annotation) is Literal
+    try:
+        settings[key] = text if is_string else json.loads(text)
+    except ValueError:
+        settings[key] = text  # Validation says what it should have been.
+
+
+def _validate(settings: dict[str, Any], source: str) -> Config:
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        raise SetupError(f"{source}: {explain(error, Config, noun='key')}") from error

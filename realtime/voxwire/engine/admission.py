@@ -1,0 +1,111 @@
+"""Decides which utterances get a slot, and which are refused."""
+
+import math
+from collections.abc import Iterable
+
+from voxwire.backends.base import Work
+from voxwire.config import EngineConfig
+from voxwire.engine.costs import CostModel
+from voxwire.engine.job import Job
+from voxwire.errors import RequestError
+
+_MAX_SETUP_SHARE = 0.5  # callers who hang up early raise the measured set-up cost without bound
+_RETRY_S = 0.05  # a paused utterance's reservation lapses with time alone
+
+
+class _Load:
+    """The share of real time that it takes to sustain a set of jobs."""
+
+    def __init__(self, costs: CostModel, jobs: Iterable[Job] = ()) -> None:
+        self._costs = costs
+        self._speeds: dict[Work, tuple[float, float]] = {}  # their sum, and the fastest
+        for job in jobs:
+            self.add(job)
+
+    def add(self, job: Job) -> None:
+        self._speeds = self._speeds_with(job.steady, job.speed)
+
+    def share_with(self, steady: Work, speed: float) -> float:
+        share = 0.0
+        for work, (total, fastest) in self._speeds_with(steady, speed).items():
+            steps = max(total / work.kind.max_batch, fastest)
+            steady_share = self._costs.cost_s(work.kind, work.size * total, steps) / work.audio_s
+            share += steady_share + min(self._costs.setup_rtf * total, _MAX_SETUP_SHARE * steady_share)
+        return share
+
+    def _speeds_with(self, steady: Work, speed: float) -> dict[Work, tuple[float, float]]:
+        total, fastest = self._speeds.get(steady, (0.0, 0.0))
+        return self._speeds | {steady: (total + speed, max(fastest, speed))}
+
+
+def keeps_real_time(costs: CostModel, steady: Work, speed: float = 1.0) -> bool:
+    return _Load(costs).share_with(steady, speed) < 1.0
+
+
+class Admission:
+    def __init__(self, config: EngineConfig, costs: CostModel, slots: int, realtime: bool) -> None:
+        self._config, self._costs, self._slots, self._realtime = config, costs, slots, realtime
+        # Dicts serve as ordered sets.
+        self.running: dict[Job, None] = {}
+        self.waiting: dict[Job, None] = {}  # past `max_waiting`, new utterances are refused
+        self._paused: dict[Job, None] = {}  # admitted, but out of text: no slot, and load only while heard
+
+    def request(self, job: Job, now_s: float) -> None:
+        """The job has text, and needs a slot."""
+        if job.queue_s is None:
+            if len(self.waiting) >= self._config.max_waiting:
+                raise RequestError("overloaded", f"{len(self.waiting)} utterances are waiting already; try again later")
+            # One that cannot be sustained even alone would hold every other listener out.
+            job.live = job.live and (not self._realtime or keeps_real_time(self._costs, job.steady, job.speed))
+        job.waiting_since_s = now_s
+        self.waiting[job] = None
+
+    def pause(self, job: Job) -> None:
+        del self.running[job]
+        self._paused[job] = None
+
+    def remove(self, job: Job) -> None:
+        for jobs in (self.running, self.waiting, self._paused):
+            jobs.pop(job, None)
+
+    def admit(self, now_s: float) -> list[Job]:
+        """Move what fits from `waiting` to `running`."""
+        if not self.waiting or len(self.running) >= self._slots:
+            return []
+        reserved = {job for job in self.running if job.live}
+        reserved.update(job for job in self._paused if job.live and not job.clock.is_dry(now_s))
+        load = _Load(self._costs, reserved)
+        background_slots = max(1, self._slots // 2) - sum(not job.live for job in self.running)
+        admitted, is_full = [], False
+        for job in sorted(self.waiting, key=lambda job: (not job.live, job.queue_s is None, job.clock.is_dry(now_s))):
+            if len(self.running) >= self._slots:
+                break
+            if self._realtime and not job.live:
+                if background_slots <= 0:
+                    break
+                background_slots -= 1
+            elif self._realtime and job not in reserved:
+                # An utterance that resumes may use the headroom: it can no longer be refused.
+                limit = self._config.max_load if job.queue_s is None else 1.0
+                is_full = is_full or (bool(reserved) and load.share_with(job.steady, job.speed) > limit)
+                if is_full:
+                    continue
+                reserved.add(job)
+                load.add(job)
+            self.remove(job)
+            self.running[job] = None
+            if job.queue_s is None:
+                job.queue_s = now_s - job.waiting_since_s
+            admitted.append(job)
+        return admitted
+
+    def overdue(self, now_s: float) -> list[tuple[Job, RequestError]]:
+        message = f"no room to speak in real time within {self._config.queue_timeout_s:g} s; try again later"
+        return [(job, RequestError("overloaded", message)) for job in self.waiting if now_s >= self._refuse_at_s(job)]
+
+    def wake_at_s(self, now_s: float) -> float:
+        return min((min(self._refuse_at_s(job), now_s + _RETRY_S) for job in self.waiting), default=math.inf)
+
+    def _refuse_at_s(self, job: Job) -> float:
+        may_refuse = self._realtime and job.live and job.queue_s is None
+        return job.waiting_since_s + self._config.queue_timeout_s if may_refuse else math.inf

@@ -1,0 +1,168 @@
+"""The one owner of the model and of all scheduling state. Other threads reach it by messages."""
+
+import logging
+import math
+import queue
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from voxwire.audio.playback import PlaybackClock
+from voxwire.backends.base import Backend, Options, Patch, Voice
+from voxwire.config import EngineConfig
+from voxwire.engine.admission import Admission, keeps_real_time
+from voxwire.engine.costs import CostModel
+from voxwire.engine.job import Job, Progress
+from voxwire.engine.scheduler import Scheduler, outbox_limit_s
+from voxwire.errors import RequestError
+from voxwire.text.segments import Segment
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    slots: int
+    streams: int
+    waiting: int
+
+
+class Engine:
+    def __init__(
+        self, backend: Backend[Any, Any], costs: CostModel, config: EngineConfig, clock: Callable[[], float]
+    ) -> None:
+        self.capabilities = backend.capabilities
+        self.realtime = keeps_real_time(costs, backend.steady_work(Options(seed=0)))
+        self.outbox_limit_s = outbox_limit_s(config)
+        self._backend, self._now_s = backend, clock
+        self._admission = Admission(config, costs, self.capabilities.slots, self.realtime)
+        self._scheduler = Scheduler(config, costs, self.realtime)
+        self._voices: WeakKeyDictionary[Voice, object] = WeakKeyDictionary()
+        # Emptied before every step, and filled only as fast as the event loop reads messages.
+        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._stopping = False
+
+    # From any thread.
+
+    def add_segment(self, job: Job, segment: Segment) -> None:
+        self._inbox.put(lambda: self._add_segment(job, segment))
+
+    def end(self, job: Job) -> None:
+        """Finished or cancelled, it frees its slot before the next step."""
+        self._inbox.put(lambda: self._end(job))
+
+    def note_taken(self, job: Job, taken_s: float) -> None:
+        self._inbox.put(lambda: self._scheduler.record_taken(job, taken_s, self._now_s()))
+
+    def reset_clock(self, clock: PlaybackClock, lead_s: float) -> None:
+        self._inbox.put(lambda: clock.reset(lead_s, self._now_s()))
+
+    def stop(self) -> None:
+        self._inbox.put(lambda: setattr(self, "_stopping", True))
+
+    def occupancy(self) -> Occupancy:
+        return Occupancy(self.capabilities.slots, len(self._admission.running), len(self._admission.waiting))
+
+    # On the engine's thread.
+
+    def run(self) -> None:
+        while not self._stopping:
+            idle_s = self.run_once() - self._now_s()
+            if idle_s > 0 and not self._stopping:
+                try:
+                    message = self._inbox.get(timeout=None if math.isinf(idle_s) else idle_s)
+                except queue.Empty:
+                    continue
+                message()
+
+    def run_once(self) -> float:
+        """Run at most one step. Returns when there is next something to do, if no message comes first."""
+        for _ in range(self._inbox.qsize()):
+            self._inbox.get()()
+        running, now_s = self._admission.running, self._now_s()
+        for job in self._admission.admit(now_s):
+            self._open(job)
+            if not job.ended:
+                self._scheduler.start(job, now_s)
+        for job, error in self._admission.overdue(now_s) + self._scheduler.overdue(running, now_s):
+            self._fail(job, error)
+        if batch := self._scheduler.choose(running, self._now_s()):
+            self._step(batch)
+            return now_s
+        return min(self._admission.wake_at_s(now_s), self._scheduler.wake_at_s(running))
+
+    def _add_segment(self, job: Job, segment: Segment) -> None:
+        if job.ended:
+            return
+        job.segments.append(segment)
+        if len(job.segments) == 1:
+            try:
+                job.steady = self._backend.steady_work(job.options)
+                self._admission.request(job, self._now_s())
+            except Exception as error:
+                self._fail(job, error)
+
+    def _open(self, job: Job) -> None:
+        lead_s = job.clock.lead_s(self._now_s()) if job.live else math.inf
+        try:
+            if job.voice not in self._voices:
+                self._voices[job.voice] = self._backend.prepare_voice(job.voice)
+            job.stream = self._backend.open(job.segments[0], self._voices[job.voice], job.options, lead_s)
+            job.work = job.stream.next_work
+        except Exception as error:
+            self._fail(job, error)
+
+    def _step(self, batch: list[Job]) -> None:
+        started_s = self._now_s()
+        try:
+            patches = self._backend.step([job.stream for job in batch])
+        except Exception as error:
+            if len(batch) == 1:
+                self._fail(batch[0], error)
+                return
+            _log.warning("a step of %d streams failed (%r); running each alone", len(batch), error)
+        else:
+            now_s = self._now_s()
+            audio_s = [patch.samples.size / self.capabilities.sample_rate for patch in patches]
+            self._scheduler.record(batch, audio_s, now_s - started_s, now_s)
+            for job, patch in zip(batch, patches, strict=True):
+                self._deliver(job, patch)
+            return
+        for job in batch:
+            self._step([job])
+
+    def _deliver(self, job: Job, patch: Patch) -> None:
+        if not np.isfinite(patch.samples).all():
+            self._fail(job, RequestError("internal", "the model produced samples that are not numbers"))
+            return
+        if patch.samples.size or patch.last:
+            job.report(Progress(job.segments[0], patch, job.queue_s or 0.0, job.compute_s))
+        if not patch.last:
+            job.work = job.stream.next_work
+            return
+        self._close(job)
+        job.segments.popleft()
+        if job.segments:
+            self._open(job)
+        else:
+            self._admission.pause(job)
+
+    def _fail(self, job: Job, error: Exception) -> None:
+        if not isinstance(error, RequestError):
+            _log.error("the model failed", exc_info=error)
+            error = RequestError("internal", f"the model failed with {type(error).__name__}; see the server's log")
+        self._end(job)
+        job.report(error)
+
+    def _end(self, job: Job) -> None:
+        job.ended = True
+        self._close(job)
+        self._admission.remove(job)
+
+    def _close(self, job: Job) -> None:
+        if job.stream is not None:
+            self._backend.close(job.stream)
+            job.stream = None

@@ -1,0 +1,50 @@
+"""An utterance as the engine sees it, and what the engine reports about it."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from voxwire.audio.playback import PlaybackClock
+from voxwire.backends.base import Options, Patch, Voice, Work
+from voxwire.errors import RequestError
+from voxwire.text.segments import Segment
+
+
+@dataclass(frozen=True)
+class Progress:
+    segment: Segment
+    patch: Patch
+    queue_s: float  # from first having text to being admitted
+    compute_s: float  # of every step that has served the utterance
+
+
+Report = Progress | RequestError
+
+
+@dataclass(eq=False)
+class Job:
+    """Made by a session. Once it has been handed over, only the engine's thread touches it."""
+
+    clock: PlaybackClock  # one for all of a session's jobs
+    voice: Voice
+    options: Options
+    report: Callable[[Report], None]  # called on the engine's thread
+    live: bool = True
+    speed: float = 1.0
+
+    segments: deque[Segment] = field(default_factory=deque)  # sessions hand over a few at a time
+    stream: Any = None
+    ended: bool = False
+    steady: Work = field(init=False)
+    work: Work = field(init=False)  # the open stream's next
+
+    waiting_since_s: float = 0.0
+    queue_s: float | None = None  # None until admitted
+    is_newcomer: bool = True  # nobody is listening yet, so it has no deadline
+    served_at_s: float = -math.inf
+    compute_s: float = 0.0
+    made_s: float = 0.0  # in output time, as is `taken_s`
+    taken_s: float = 0.0
+    blocked_since_s: float | None = None

@@ -1,0 +1,142 @@
+"""Chooses each step's batch by the listeners' playback clocks. Pure: the time is an argument."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from voxwire.backends.base import Kind, Work
+from voxwire.config import EngineConfig
+from voxwire.engine.costs import CostModel
+from voxwire.engine.job import Job
+from voxwire.errors import RequestError
+
+_MARGIN_S = 0.02  # for the trip from the engine to the socket
+_CAUTION = 1.25  # steps overrun their estimate
+_BACKGROUND_SHARE = 0.05
+_OUTBOX_SLACK_S = 5.0
+
+
+def outbox_limit_s(config: EngineConfig) -> float:
+    """Audio that a client has not read. At this much its stream pauses; a live one that is read never gets there."""
+    return config.max_lead_s + _OUTBOX_SLACK_S
+
+
+class Scheduler:
+    def __init__(self, config: EngineConfig, costs: CostModel, realtime: bool) -> None:
+        self._config, self._costs, self._realtime = config, costs, realtime
+        self._background_owed_s = 0.0
+
+    def start(self, job: Job, now_s: float) -> None:
+        """A deadline that is lost before the job starts must not cost the others theirs."""
+        needs_s = sum(self._costs.cost_s(work.kind, work.size) for work in _works_to_audio(job))
+        job.is_newcomer = job.clock.lead_s(now_s) <= needs_s
+
+    def choose(self, running: Collection[Job], now_s: float) -> list[Job]:
+        ready = [job for job in running if self._ready_at_s(job) <= now_s]
+        if not self._realtime:
+            return _batch(sorted(ready, key=_served_at_s))
+
+        playing = sorted((job for job in ready if job.live and not job.is_newcomer), key=_deadline_s)
+        newcomers = [job for job in ready if job.live and job.is_newcomer]
+        background = sorted((job for job in ready if not job.live), key=_served_at_s)
+        if not background:
+            self._background_owed_s = 0.0
+        wishes = [background] if self._background_owed_s > 0 else []
+        if newcomers:
+            # Alone is soonest; with the others costs less in all.
+            wishes += [newcomers, newcomers + playing]
+        for wish in wishes:
+            batch = _batch(wish)
+            if self._deadlines_hold(batch, playing, now_s):
+                return batch
+        return _batch(playing or background)
+
+    def record(self, batch: Sequence[Job], audio_s: Sequence[float], elapsed_s: float, now_s: float) -> None:
+        self._costs.track(batch[0].work.kind, sum(job.work.size for job in batch), elapsed_s, sum(audio_s))
+        owed_s = _BACKGROUND_SHARE * elapsed_s if batch[0].live else -elapsed_s
+        self._background_owed_s = min(max(self._background_owed_s + owed_s, -0.1), 0.1)
+        for job, model_s in zip(batch, audio_s, strict=True):
+            job.served_at_s = now_s
+            job.compute_s += elapsed_s
+            if model_s:
+                job.is_newcomer = False
+                job.made_s += model_s / job.speed
+                if job.live:
+                    job.clock.add(model_s / job.speed, now_s)
+                self._check_outbox(job, now_s)
+
+    def record_taken(self, job: Job, taken_s: float, now_s: float) -> None:
+        job.taken_s, job.blocked_since_s = taken_s, None
+        self._check_outbox(job, now_s)
+
+    def overdue(self, running: Iterable[Job], now_s: float) -> list[tuple[Job, RequestError]]:
+        message = f"the client read no audio for {self._config.read_timeout_s:g} s"
+        return [(job, RequestError("timeout", message)) for job in running if now_s >= self._give_up_at_s(job)]
+
+    def wake_at_s(self, running: Iterable[Job]) -> float:
+        """When there is next something to do, if no message comes first."""
+        return min((min(self._ready_at_s(job), self._give_up_at_s(job)) for job in running), default=math.inf)
+
+    def _check_outbox(self, job: Job, now_s: float) -> None:
+        if job.made_s - job.taken_s >= outbox_limit_s(self._config):
+            job.blocked_since_s = now_s
+
+    def _ready_at_s(self, job: Job) -> float:
+        if job.blocked_since_s is not None:
+            return math.inf
+        return job.clock.dry_at_s - self._config.max_lead_s if job.live else -math.inf
+
+    def _give_up_at_s(self, job: Job) -> float:
+        return math.inf if job.blocked_since_s is None else job.blocked_since_s + self._config.read_timeout_s
+
+    def _deadlines_hold(self, batch: list[Job], playing: list[Job], now_s: float) -> bool:
+        """If this batch runs first, can everyone who is listening still be served in deadline order?"""
+        served = set(batch) if batch[0].work.audio_s else set()
+        steps = [_Step(batch[0].work.kind, sum(job.work.size for job in batch))]
+        filling: dict[Kind, _Step] = {}
+        for job in playing:
+            if job in served:
+                steps[0].due_s = min(steps[0].due_s, _deadline_s(job))
+                continue
+            for work in _works_to_audio(job):
+                step = filling.get(work.kind)
+                if step is None or step.streams == work.kind.max_batch:
+                    step = filling[work.kind] = _Step(work.kind, due_s=_deadline_s(job))
+                    steps.append(step)
+                step.streams += 1
+                step.size += work.size
+        ends_s = now_s + _MARGIN_S
+        for step in steps:
+            ends_s += _CAUTION * self._costs.cost_s(step.kind, step.size)
+            if ends_s > step.due_s:
+                return False
+        return True
+
+
+@dataclass(slots=True)
+class _Step:
+    kind: Kind
+    size: float = 0.0
+    streams: int = 0
+    due_s: float = math.inf
+
+
+def _works_to_audio(job: Job) -> tuple[Work, ...]:
+    return (job.work,) if job.work.audio_s else (job.work, job.steady)
+
+
+def _batch(jobs: list[Job]) -> list[Job]:
+    """The first job, and as many of the next as can share its step."""
+    if not jobs:
+        return []
+    kind = jobs[0].work.kind
+    return list(islice((job for job in jobs if job.work.kind == kind), kind.max_batch))
+
+
+def _deadline_s(job: Job) -> float:
+    return job.clock.dry_at_s
+
+
+def _served_at_s(job: Job) -> float:
+    return job.served_at_s

@@ -1,0 +1,51 @@
+"""Runs the model before anyone calls, to pay its one-off costs and to measure its steps."""
+
+from collections.abc import Callable
+from typing import Any
+
+from voxwire.backends.base import Backend, Kind, Options, Voice
+from voxwire.engine.costs import CostModel
+from voxwire.text.segments import Segment
+
+_SHORT = "Ready when you are."
+_LONG = "A longer sentence shows how the cost of each step grows with its size, and so how many can listen at once."
+_PATCHES = 6
+_ENOUGH_S = 0.5  # a slow model is measured on fewer patches
+_TYPICAL_SEGMENT_S = 4.0
+
+
+def warm_up(backend: Backend[Any, Any], clock: Callable[[], float]) -> CostModel:
+    voice = backend.prepare_voice(Voice())
+    options = Options(seed=0)
+    widest = min(backend.capabilities.slots, backend.steady_work(options).kind.max_batch)
+    costs = CostModel()
+
+    def rehearse(text: str, count: int, costs: CostModel) -> float:
+        """Returns the time before the first audio."""
+        streams = [backend.open(Segment(text), voice, options) for _ in range(count)]
+        started_s, setup_s, patches = clock(), 0.0, 0
+        while streams and patches < _PATCHES and not (patches and clock() - started_s > _ENOUGH_S):
+            kind: Kind = streams[0].next_work.kind
+            batch = [stream for stream in streams if stream.next_work.kind == kind][: kind.max_batch]
+            size, step_started_s = sum(stream.next_work.size for stream in batch), clock()
+            made = backend.step(batch)
+            elapsed_s = clock() - step_started_s
+            costs.calibrate(kind, size, elapsed_s)
+            patches += bool(made[0].samples.size)
+            setup_s += 0.0 if patches else elapsed_s
+            for stream, patch in zip(batch, made, strict=True):
+                if patch.last:
+                    streams.remove(stream)
+                    backend.close(stream)
+            # Streams that still have to prepare go first, so that the patches are measured as one batch.
+            streams.sort(key=lambda stream: stream.next_work.audio_s > 0)
+        for stream in streams:
+            backend.close(stream)
+        return setup_s
+
+    plan = [(_LONG, 1), (_SHORT, widest), (_SHORT, 1)]
+    for text, count in plan:
+        rehearse(text, count, CostModel())  # First runs allocate and compile; their times would mislead.
+    setup_s = [rehearse(text, count, costs) for text, count in plan]
+    costs.track_setup((setup_s[0] + setup_s[-1]) / 2, _TYPICAL_SEGMENT_S)
+    return costs

@@ -1,0 +1,43 @@
+"""The two kinds of failure that are explained to people, not dumped as tracebacks."""
+
+import importlib.util
+from typing import Literal
+
+Code = Literal[
+    "invalid_request",
+    "unknown_voice",
+    "unsupported",
+    "too_large",
+    "unauthorized",
+    "rate_limited",
+    "overloaded",
+    "timeout",
+    "internal",
+]
+
+
+class RequestError(Exception):
+    """Ends one message or utterance. The client sees the code and the message."""
+
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(message)
+        self.code: Code = code
+        self.message = message
+
+
+class SetupError(Exception):
+    """Ends a command. The operator sees the message."""
+
+
+def quoted(value: object, max_chars: int = 60) -> str:
+    """A user's value as it may stand in a message or a log: escaped, on one line, and short."""
+    text = repr(value[:max_chars] if isinstance(value, str) else value)
+    return text if len(text) <= max_chars else text[:max_chars] + "…"
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise SetupError(
+                f"{module} is not installed. In the voxwire folder, run: pip install -c constraints.txt '.[{extra}]'"
+            )

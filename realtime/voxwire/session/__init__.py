@@ -1,0 +1,1 @@
+"""Private. The native protocol, with no sockets and no tensors."""

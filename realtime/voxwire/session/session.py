@@ -1,0 +1,227 @@
+"""One connection's conversation. A transport hands in frames, and pulls out events and audio at its own pace."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections import deque
+
+from voxwire.audio.playback import PREBUFFER_S, PlaybackClock
+from voxwire.engine.job import Job, Report
+from voxwire.errors import RequestError, quoted
+from voxwire.session import messages
+from voxwire.session.history import History
+from voxwire.session.messages import Append, Cancel, EndOfText, Event, Speak
+from voxwire.session.outbox import Outbox
+from voxwire.session.service import Service
+from voxwire.session.utterance import Utterance, done_event
+
+MAX_PACKET_MS = 200
+_MAX_REPLIES = 256
+
+
+class Session:
+    def __init__(self, service: Service) -> None:
+        self.id = secrets.token_hex(8)
+        self._service, self._engine, self._limits = service, service.engine, service.limits
+        self._loop = asyncio.get_running_loop()
+        self._queue: dict[str, Utterance] = {}  # in order; past `max_queued_utterances`, a `speak` is refused
+        self._history = History()
+        # These overtake audio. At `_MAX_REPLIES`, `wait_for_room` holds the client's next message back.
+        self._replies: deque[Event] = deque([service.ready_event(self.id)])
+        self._deadline_clock = PlaybackClock()  # the engine's, which runs from when audio is made
+        self._listener = PlaybackClock(PREBUFFER_S)  # runs from when audio is taken
+        self._text_timer: asyncio.TimerHandle | None = None
+        self._has_output, self._has_room = asyncio.Event(), asyncio.Event()
+
+    def receive(self, frame: str | bytes) -> None:
+        fields: Event = {}
+        try:
+            fields = messages.decode(frame)
+            self._check_id(fields)
+        except RequestError as error:
+            self._replies.append(messages.error_event(error, fields.get("id")))
+        else:
+            try:
+                self._check_size(frame)
+                self._obey(messages.validate(fields))
+            except RequestError as error:
+                self._refuse(fields, error)
+        self._advance()
+
+    def take(self, max_ms: int = MAX_PACKET_MS) -> Event | bytes | None:
+        """The next thing to send, if there is one."""
+        if not self._replies and (utterance := next(iter(self._queue.values()), None)):
+            if utterance.outbox.has_packet:
+                if utterance.is_announced:
+                    return utterance.take_audio(max_ms, self._listener, time.monotonic())
+                utterance.is_announced = True
+                return utterance.start_event()
+            if utterance.reason is not None:
+                self._retire(utterance)
+                self._advance()
+        self._has_room.set()
+        return self._replies.popleft() if self._replies else None
+
+    async def next_output(self) -> Event | bytes:
+        while (output := self.take()) is None:
+            self._has_output.clear()
+            await self._has_output.wait()
+        return output
+
+    async def wait_for_room(self) -> None:
+        while len(self._replies) >= _MAX_REPLIES:
+            self._has_room.clear()
+            await self._has_room.wait()
+
+    def close(self) -> None:
+        for utterance in list(self._queue.values()):
+            utterance.finish("cancelled", time.monotonic())
+            self._retire(utterance)
+        self._advance()
+
+    def _check_id(self, fields: Event) -> None:
+        id_ = fields.get("id")
+        is_known = id_ is not None and (id_ in self._queue or id_ in self._history)
+        if fields["type"] != "speak":
+            if id_ is not None and not is_known:
+                raise RequestError("invalid_request", f"this session has no utterance with the id {quoted(id_)}")
+        elif is_known:
+            raise RequestError("invalid_request", f"the id {quoted(id_)} has been used in this session")
+        elif id_ is None and fields.get("more") is True:
+            raise RequestError("invalid_request", "more: true needs an id, for the appends to name")
+
+    def _check_size(self, frame: str | bytes) -> None:
+        size, limit = len(frame.encode() if isinstance(frame, str) else frame), self._limits.max_message_bytes
+        if size > limit:
+            raise RequestError("too_large", f"the message has {size} bytes, and the limit is {limit}")
+
+    def _obey(self, message: messages.Message) -> None:
+        now_s = time.monotonic()
+        match message:
+            case Speak():
+                self._speak(message, now_s)
+            case Cancel():
+                self._cancel(message, now_s)
+            case Append() if utterance := self._unfinished(message.id):
+                utterance.append(message.text, now_s)
+            case EndOfText() if utterance := self._unfinished(message.id):
+                utterance.flush(now_s, is_end=message.type == "end")
+
+    def _refuse(self, fields: Event, error: RequestError) -> None:
+        id_ = fields.get("id")
+        if fields["type"] == "speak":
+            id_ = id_ or _new_id()
+            self._history.add(id_, None)
+            self._report_done(done_event(id_, "error", error), 0)
+        elif fields["type"] == "append" and (utterance := self._unfinished(id_)):
+            self._fail(utterance, error)
+        else:
+            self._replies.append(messages.error_event(error, id_))
+
+    def _speak(self, speak: Speak, now_s: float) -> None:
+        if len(self._queue) >= (limit := self._limits.max_queued_utterances):
+            raise RequestError("rate_limited", f"{limit} utterances are queued, which is the limit: wait for a done")
+        voice, options = self._service.resolve(speak)
+        id_ = speak.id or _new_id()
+
+        def report(report: Report) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(self._on_report, id_, report)
+
+        job = Job(self._deadline_clock, voice, options, report, speak.live, speak.speed)
+        outbox = Outbox(self._engine.capabilities.sample_rate, speak.sample_rate)
+        utterance = Utterance(id_, self._engine, job, outbox, self._limits.max_text_chars)
+        utterance.append(speak.text, now_s)
+        if not speak.more:
+            utterance.flush(now_s, is_end=True)
+        self._queue[id_] = utterance
+
+    def _cancel(self, cancel: Cancel, now_s: float) -> None:
+        audible = [u for u in (*self._history, *self._queue.values()) if u.stopped_at_s is None and u.is_announced]
+        if cancel.id is None:
+            stopped = list(dict.fromkeys([*audible, *self._queue.values()]))
+            subject = next((u for u in audible if u.unplayed_s(now_s) or u.id in self._queue), None)
+        else:
+            subject = self._queue.get(cancel.id) or self._history.get(cancel.id)
+            stopped = [subject] if subject else []
+        for utterance in stopped:
+            if utterance.stopped_at_s is None:
+                utterance.stopped_at_s = utterance.outbox.taken_s - utterance.unplayed_s(now_s)
+            if utterance.id in self._queue:
+                utterance.finish("cancelled", now_s)
+                self._retire(utterance)
+        self._reset_clocks([u for u in audible if u.stopped_at_s is None], now_s)
+
+        event: Event = {"type": "cancelled", "id": subject.id if subject else cancel.id, "played_ms": None}
+        if subject and subject.stopped_at_s is not None:
+            played_s = subject.stopped_at_s if cancel.played_ms is None else cancel.played_ms / 1000
+            event["played_ms"] = round(1000 * min(played_s, subject.outbox.taken_s))
+        self._replies.append(event)
+
+    def _reset_clocks(self, audible: list[Utterance], now_s: float) -> None:
+        """What is left closes up behind what was cancelled."""
+        lead_s = 0.0
+        for utterance in audible:
+            if unplayed_s := utterance.unplayed_s(now_s):
+                lead_s += unplayed_s
+                utterance.plays_until_s = now_s + lead_s
+        self._listener.reset(lead_s, now_s)
+        self._engine.reset_clock(self._deadline_clock, lead_s + self._held_s())
+
+    def _on_report(self, id_: str, report: Report) -> None:
+        if (utterance := self._unfinished(id_)) is None:
+            return
+        if isinstance(report, RequestError):
+            self._fail(utterance, report)
+        else:
+            utterance.accept(report, time.monotonic())
+        self._advance()
+
+    def _advance(self) -> None:
+        """Give the engine the first unfinished utterance's text, and wake the transport."""
+        self._has_output.set()
+        if self._text_timer:
+            self._text_timer.cancel()
+        unread_s = 0.0
+        for utterance in self._queue.values():
+            if utterance.reason is None:
+                if unread_s >= self._engine.outbox_limit_s:
+                    return
+                utterance.feed_engine(time.monotonic())
+            if (since_s := utterance.waiting_for_text_since_s) is not None:
+                delay_s = since_s + self._limits.text_timeout_s - time.monotonic()
+                self._text_timer = self._loop.call_later(delay_s, self._on_text_timeout, utterance)
+            if utterance.reason is None:
+                return
+            unread_s += utterance.outbox.held_s
+
+    def _on_text_timeout(self, utterance: Utterance) -> None:
+        message = f"no text came for {self._limits.text_timeout_s:g} s: send append, or end"
+        self._fail(utterance, RequestError("timeout", message))
+        self._advance()
+
+    def _fail(self, utterance: Utterance, error: RequestError) -> None:
+        utterance.finish("error", time.monotonic(), error)
+        if not utterance.outbox.has_packet:
+            self._retire(utterance)
+
+    def _retire(self, utterance: Utterance) -> None:
+        del self._queue[utterance.id]
+        self._history.add(utterance.id, utterance)
+        self._report_done(utterance.done_event(), len(utterance.text))
+
+    def _report_done(self, done: Event, text_chars: int) -> None:
+        self._replies.append(done)
+        self._service.record(self.id, done, text_chars)
+
+    def _unfinished(self, id_: str | None) -> Utterance | None:
+        utterance = self._queue.get(id_ or "")
+        return utterance if utterance and utterance.reason is None else None
+
+    def _held_s(self) -> float:
+        return sum(utterance.outbox.held_s for utterance in self._queue.values() if utterance.job.live)
+
+
+def _new_id() -> str:
+    return f"u-{secrets.token_hex(6)}"

@@ -1,0 +1,153 @@
+"""One utterance: its text on the way to the engine, and its audio on the way back."""
+
+import math
+from typing import Literal
+
+from voxwire.audio.playback import PlaybackClock
+from voxwire.engine.core import Engine
+from voxwire.engine.job import Job, Progress
+from voxwire.errors import RequestError
+from voxwire.session.messages import Event
+from voxwire.session.outbox import Outbox
+from voxwire.text.segments import Segmenter
+from voxwire.text.surrogates import SurrogateJoiner
+
+Reason = Literal["complete", "cancelled", "length_limit", "error"]
+
+_SEGMENTS_AHEAD = 2  # the engine always has the next one at hand
+_TAKEN_REPORT_S = 1.0
+_LATE_TEXT_S = 0.25  # a gap is the client's own if its text came with less audio than this in hand
+
+
+class Utterance:
+    def __init__(self, id_: str, engine: Engine, job: Job, outbox: Outbox, max_text_chars: int) -> None:
+        self.id, self.job, self.outbox = id_, job, outbox
+        self._engine, self._max_text_chars = engine, max_text_chars
+        self._segmenter, self._joiner = Segmenter(), SurrogateJoiner()
+        self._text_is_complete = False
+        self._segments_at_engine = 0
+        self._hit_length_limit = False
+        self.reason: Reason | None = None  # set when no more audio will be made
+        self._error: RequestError | None = None
+        self.is_announced = False
+
+        self._text_at_s = -math.inf
+        self._idle_since_s: float | None = None
+        self._ready_at_s: float | None = None
+        self._resumed_by_text_at_s = -math.inf
+        self._answered_at_s = -math.inf
+        self._first_packet_s: float | None = None
+        self._progress: Progress | None = None
+        self._reported_taken_s = 0.0
+        self._underruns = 0
+        self.plays_until_s = -math.inf
+        self.stopped_at_s: float | None = None  # how much had played when it was cancelled
+
+    @property
+    def text(self) -> str:
+        return self._segmenter.text
+
+    @property
+    def waiting_for_text_since_s(self) -> float | None:
+        if self.reason is not None or self._idle_since_s is None:
+            return None
+        return max(self._idle_since_s, self._text_at_s)
+
+    def append(self, text: str, now_s: float) -> None:
+        if self._text_is_complete:
+            raise RequestError("invalid_request", "append came after the end of the text; use more: true, and end last")
+        if (total := len(self.text) + len(text)) > self._max_text_chars:
+            raise RequestError("too_large", f"the text has {total} characters, and the limit is {self._max_text_chars}")
+        self._segmenter.append(self._joiner.push(text))
+        self._text_at_s = now_s
+
+    def flush(self, now_s: float, is_end: bool) -> None:
+        self._segmenter.flush()
+        self._text_is_complete |= is_end
+        self._text_at_s = now_s
+
+    def feed_engine(self, now_s: float) -> None:
+        while self._segments_at_engine < _SEGMENTS_AHEAD and (segment := self._segmenter.next_segment()):
+            if self._ready_at_s is None:
+                self._ready_at_s = now_s
+            if not self._segments_at_engine:
+                self._resumed_by_text_at_s = self._text_at_s
+            self._segments_at_engine += 1
+            self._engine.add_segment(self.job, segment)
+            self._idle_since_s = None
+        if self._segments_at_engine:
+            return
+        if self._text_is_complete:
+            self.finish("length_limit" if self._hit_length_limit else "complete", now_s)
+        elif self._idle_since_s is None:
+            self._idle_since_s = now_s
+
+    def accept(self, progress: Progress, now_s: float) -> None:
+        self._progress = progress
+        self.outbox.add(progress.patch.samples)
+        self._note_first_packet(now_s)
+        self._segments_at_engine -= progress.patch.last
+        self._hit_length_limit |= progress.patch.hit_length_limit
+
+    def finish(self, reason: Reason, now_s: float, error: RequestError | None = None) -> None:
+        """Stop making audio. What has been made still goes out, unless this is a cancellation."""
+        if self.reason is None:
+            self._engine.end(self.job)
+            self.outbox.seal()
+            self._note_first_packet(now_s)
+        if reason == "cancelled":
+            self.outbox.discard()
+        if self.reason != "error":  # A failure is never hidden by a later cancel.
+            self.reason, self._error = reason, error
+
+    def take_audio(self, max_ms: int, listener: PlaybackClock, now_s: float) -> bytes:
+        had_text = self._resumed_by_text_at_s < listener.dry_at_s - _LATE_TEXT_S
+        # Once the engine has answered the latest text, any gap is ours.
+        is_ours = had_text or self._resumed_by_text_at_s < self._answered_at_s
+        self._underruns += listener.is_dry(now_s) and is_ours and self.job.live
+        self._answered_at_s = now_s
+        before_s = self.outbox.taken_s
+        packet = self.outbox.take(max_ms)
+        listener.add(self.outbox.taken_s - before_s, now_s)
+        self.plays_until_s = listener.dry_at_s
+        if self.reason is None and self.outbox.taken_s - self._reported_taken_s >= _TAKEN_REPORT_S:
+            self._reported_taken_s = self.outbox.taken_s
+            self._engine.note_taken(self.job, self.outbox.taken_s)
+        return packet
+
+    def unplayed_s(self, now_s: float) -> float:
+        """Of the audio that the client has."""
+        return min(max(self.plays_until_s - now_s, 0.0), self.outbox.taken_s)
+
+    def start_event(self) -> Event:
+        return {"type": "start", "id": self.id, "sample_rate": self.outbox.sample_rate, "format": "s16le"}
+
+    def done_event(self) -> Event:
+        return done_event(self.id, self.reason or "cancelled", self._error, self.outbox.taken_s, self._timing())
+
+    def _timing(self) -> Event | None:
+        if not self.outbox.taken_s or self._progress is None or self._first_packet_s is None:
+            return None
+        first_sound_s = self.outbox.first_sound_s
+        return {
+            "queue_ms": _ms(self._progress.queue_s),
+            "first_packet_ms": _ms(self._first_packet_s),
+            "first_sound_ms": None if first_sound_s is None else _ms(self._first_packet_s + first_sound_s),
+            "rtf": round(self._progress.compute_s / self.outbox.made_s, 4),
+            "underruns": self._underruns,
+        }
+
+    def _note_first_packet(self, now_s: float) -> None:
+        if self._first_packet_s is None and self._ready_at_s is not None and self.outbox.has_packet:
+            self._first_packet_s = now_s - self._ready_at_s
+
+
+def done_event(
+    id_: str, reason: Reason, error: RequestError | None, audio_s: float = 0.0, timing: Event | None = None
+) -> Event:
+    event = {"type": "done", "id": id_, "reason": reason, "audio_ms": round(audio_s * 1000), "timing": timing}
+    return event | ({"error": {"code": error.code, "message": error.message}} if error else {})
+
+
+def _ms(seconds: float) -> float:
+    return round(seconds * 1000, 1)

@@ -1,0 +1,1 @@
+"""Private. Prepares text for a model."""

@@ -1,0 +1,1 @@
+"""Private. Bytes to messages and back, with no policy."""

@@ -1,0 +1,1 @@
+"""Private. Compares our VoxCPM2 runtime with the `voxcpm` package."""

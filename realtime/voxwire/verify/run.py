@@ -1,0 +1,45 @@
+"""The whole check: every mode, in float32, with only one of the two models in memory at a time."""
+
+import gc
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from voxwire.backends.voxcpm2.architecture import read_architecture
+from voxwire.backends.voxcpm2.backend import load_voxcpm2
+from voxwire.backends.voxcpm2.checkpoint import find_checkpoint
+from voxwire.backends.voxcpm2.devices import choose_device
+from voxwire.backends.voxcpm2.reference import TOKENIZER_FILES, load_reference
+from voxwire.config import Config, EngineConfig, VoxCPM2Config
+from voxwire.verify.cases import cases
+from voxwire.verify.compare import Comparison, compare
+from voxwire.verify.trace import trace_reference
+
+_PROMPT_POSITIONS = 128
+
+
+def verify(config: Config, max_patches: int, seed: int, progress: Callable[[str], None]) -> dict[str, Comparison]:
+    choose_device(config.device)  # A missing device should not cost a run of the package first.
+    folder = find_checkpoint(config.checkpoint, TOKENIZER_FILES)
+    sample_rate = read_architecture(folder).audio_vae_config.sample_rate
+    progress("loading the voxcpm package's model on cpu")
+    # The package attends over its whole cache, so a short one saves most of its time.
+    reference = load_reference(folder, dtype="float32", max_length=_PROMPT_POSITIONS + max_patches)
+    traces = []
+    for case in cases(sample_rate):
+        progress(f"voxcpm package: {case.mode}")
+        seeded = replace(case, options=replace(case.options, seed=case.options.seed + seed))
+        traces.append(trace_reference(reference, seeded, max_patches))
+    del reference
+    gc.collect()
+
+    progress("loading voxwire's runtime")
+    torch.backends.cudnn.allow_tf32 = False  # It keeps ten bits, which would be measured as our error.
+    exact = {"engine": EngineConfig(slots=1), "voxcpm2": VoxCPM2Config(dtype="float32")}
+    backend = load_voxcpm2(config.model_copy(update=exact))
+    comparisons = {}
+    for trace in traces:
+        progress(f"voxwire, {backend.capabilities.description}: {trace.case.mode}")
+        comparisons[trace.case.mode] = compare(backend, trace)
+    return comparisons

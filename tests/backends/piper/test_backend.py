@@ -1,0 +1,128 @@
+import json
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from piper import PiperVoice, SynthesisConfig
+
+from tests.backends.driving import audio_of, patches_of
+from voxwire.audio.pcm import agreement_db
+from voxwire.backends.base import Options, Voice
+from voxwire.backends.piper.backend import PiperBackend
+from voxwire.backends.piper.files import find_voice
+from voxwire.backends.piper.windows import WindowPlan
+from voxwire.bench.prompts import PROMPTS
+from voxwire.errors import SetupError
+from voxwire.text.segments import Segment
+
+
+@pytest.fixture(scope="module")
+def piper():
+    return PiperBackend(find_voice(None), threads=2)
+
+
+def variant(folder, name=None, change_model=None, **settings):
+    """A copy of a voice, with other settings or a changed graph."""
+    source, path = find_voice(name), folder / "voice.onnx"
+    model = onnx.load(source)
+    if change_model:
+        change_model(model.graph)
+    onnx.save(model, path)
+    (folder / "voice.onnx.json").write_text(
+        json.dumps(json.loads(source.with_suffix(".onnx.json").read_bytes()) | settings)
+    )
+    return path
+
+
+def insert_before_last(graph, nodes_for):
+    last = graph.node.pop()
+    graph.node.extend(nodes_for(last.input[0], "inserted"))
+    last.input[0] = "inserted"
+    graph.node.append(last)
+
+
+@pytest.mark.parametrize("name", ["en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high"])
+def test_windows_equal_stock_pipers_whole_sentence(tmp_path, name):
+    path = variant(tmp_path, name, inference={"noise_scale": 0, "noise_w": 0, "length_scale": 1})
+    (stock,) = PiperVoice.load(path).synthesize(PROMPTS[4], SynthesisConfig(normalize_audio=False))
+    patches = [patch.samples for patch in patches_of(PiperBackend(path, threads=2), PROMPTS[4]) if patch.samples.size]
+    ours, expected = np.concatenate(patches), stock.audio_float_array
+    assert len(patches) >= 3
+    unlimited = np.abs(ours) < 0.85
+    gain = np.median(ours[expected != 0] / expected[expected != 0])
+    assert agreement_db((expected * gain)[unlimited], ours[unlimited]) > 80
+
+
+def test_audio_depends_on_the_seed_and_not_on_the_windows(piper):
+    audio = audio_of(piper, PROMPTS[10], options=Options(seed=1))
+    assert agreement_db(audio, audio_of(piper, PROMPTS[10], options=Options(seed=1), lead_s=9.0)) > 80
+    assert agreement_db(audio, audio_of(piper, PROMPTS[10], options=Options(seed=2))) < 10
+    assert 0.3 < np.abs(audio).max() < 0.99
+
+
+def test_loud_speech_bends_and_never_clips(piper, monkeypatch):
+    monkeypatch.setattr(piper, "_gain", np.float32(10))
+    assert 0.9 < np.abs(audio_of(piper, PROMPTS[0])).max() < 0.99
+
+
+def test_double_brackets_are_not_read_as_phonemes(piper):
+    assert np.array_equal(audio_of(piper, "Open the [[draft]] page."), audio_of(piper, "Open the draft page."))
+
+
+def test_a_segment_of_numbers_is_encoded_in_bounded_pieces(piper):
+    stream = piper.open(Segment("777777777 " * 30), 0, Options(seed=0))
+    assert len(stream.pending) > 3
+    assert max(map(len, stream.pending)) < 700
+
+
+def test_a_voice_whose_windows_differ_runs_whole_with_a_warning(tmp_path, caplog):
+    def subtract_peak(source, result):
+        return [helper.make_node("ReduceMax", [source], ["peak"]), helper.make_node("Sub", [source, "peak"], [result])]
+
+    backend = PiperBackend(variant(tmp_path, None, lambda graph: insert_before_last(graph, subtract_peak)), threads=2)
+    assert "whole sentences" in caplog.text
+    (patch,) = patches_of(backend, PROMPTS[0])
+    assert np.array_equal(patch.samples, audio_of(backend, PROMPTS[0]))
+    assert patch.samples.size > 22050
+
+
+def test_the_speakers_of_a_voice_are_its_voices(tmp_path):
+    def add_speakers(graph):
+        # The export of a single-speaker voice leaves the name on one of its weights.
+        next(tensor for tensor in graph.initializer if tensor.name == "sid").name = "weight"
+        for node in graph.node:
+            node.input[:] = ["weight" if name == "sid" else name for name in node.input]
+        graph.input.append(helper.make_tensor_value_info("sid", TensorProto.INT64, [1]))
+        graph.initializer.append(numpy_helper.from_array(np.array([1, 0.5], np.float32).reshape(2, 1, 1), "speakers"))
+        lookup = helper.make_node("Gather", ["speakers", "sid"], ["speaker"])
+        insert_before_last(graph, lambda x, y: [lookup, helper.make_node("Mul", [x, "speaker"], [y])])
+
+    backend = PiperBackend(
+        variant(tmp_path, None, add_speakers, num_speakers=2, speaker_id_map={"loud": 0, "soft": 1}), 2
+    )
+    assert backend.capabilities.voices == ("default", "loud", "soft")
+    assert "windowed" in backend.capabilities.description
+    loud, soft = (audio_of(backend, PROMPTS[0], backend.prepare_voice(Voice(name))) for name in ("loud", "soft"))
+    assert soft.std() / loud.std() == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("rtf", [0.01, 0.1, 0.3])
+def test_each_window_can_be_rendered_while_the_last_plays(rtf):
+    plan = WindowPlan(rtf, context_s=0.3)
+    window_s = plan.first_s(lead_s=0.0)
+    for _ in range(8):
+        assert rtf * (plan.after_s(window_s) + 0.3) < 0.7 * window_s
+        window_s = plan.after_s(window_s)
+
+
+def test_a_voice_that_cannot_be_used_says_why(tmp_path):
+    with pytest.raises(SetupError, match="neither a path that exists nor a Piper voice"):
+        find_voice("ljspeech")
+    (tmp_path / "a.onnx").write_bytes(b"not a model")
+    with pytest.raises(SetupError, match=r"a\.onnx\.json is missing"):
+        find_voice(str(tmp_path))
+    shutil.copy(f"{find_voice(None)}.json", tmp_path / "a.onnx.json")
+    with pytest.raises(SetupError, match="not an ONNX model"):
+        PiperBackend(find_voice(str(tmp_path)), threads=1)

@@ -1,0 +1,87 @@
+import re
+import socket
+import subprocess
+import sys
+import wave
+
+import pytest
+
+from voxwire.backends.voxcpm2.networks import Networks
+from voxwire.cli import main
+
+
+def test_say_writes_a_wav(piper_url, tmp_path):
+    file = tmp_path / "out.wav"
+    assert main(["say", "Hello there, how are you?", "-o", str(file), "--url", piper_url]) == 0
+    with wave.open(str(file)) as wav:
+        assert (wav.getframerate(), wav.getnchannels(), wav.getsampwidth()) == (48000, 1, 2)
+        assert 1 < wav.getnframes() / 48000 < 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["Hi", "-o", "a.wav", "--voice", "nobody"], "no voice 'nobody'"),
+        (["Hi", "-o", "a.mp3"], "name it .wav"),
+        (["Hi", "-o", "missing/a.wav"], "no folder missing"),
+        (["...", "-o", "a.wav"], "nothing to say"),
+    ],
+)
+def test_say_explains_and_writes_nothing(piper_url, tmp_path, monkeypatch, capsys, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    assert main(["say", *arguments, "--url", piper_url]) == 1
+    assert cause in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_say_without_a_server_says_what_to_start(tmp_path, capsys):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        assert main(["say", "Hi", "-o", str(tmp_path / "a.wav"), "--url", f"127.0.0.1:{ours.getsockname()[1]}"]) == 1
+    assert "voxwire serve" in capsys.readouterr().err
+
+
+def test_serve_names_a_port_that_is_taken(capsys):
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        assert main(["serve", "--port", str(ours.getsockname()[1])]) == 1
+    assert "cannot listen on 127.0.0.1 port" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--model", "voxcpm2", "--checkpoint", "/no/such/folder"], "neither a folder that exists"),
+        (["--model", "voxcpm2", "--device", "cuda:99"], "cuda:99 is not available"),
+        (["--model", "piper", "--device", "cuda"], "Piper runs on the CPU"),
+    ],
+)
+def test_a_named_model_that_cannot_load_ends_the_server(flags, cause):
+    result = subprocess.run(
+        [sys.executable, "-m", "voxwire", "serve", "--port", "0", *flags], capture_output=True, text=True
+    )
+    assert result.returncode == 1
+    assert cause in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_verify_passes_and_fails_as_the_runtime_deserves(tiny_checkpoint, capsys, monkeypatch):
+    command = ["verify", "--checkpoint", str(tiny_checkpoint), "--device", "cpu", "--max-patches", "5"]
+    assert main(command) == 0
+    assert "PASSED" in capsys.readouterr().out
+    monkeypatch.setattr(Networks, "quantize", lambda _, hidden: hidden)
+    assert main(command) == 1
+    assert "FAILED: plain, described, reference, continuation, both" in capsys.readouterr().out
+
+
+def test_bench_reports_ours_beside_stock_piper(piper_url, capsys):
+    assert main(["bench", "--url", piper_url, "--listeners", "2", "--prompts", "1", "--rounds", "1"]) == 0
+    report = capsys.readouterr().out
+    for name in (r"stock Piper \(.*\)", "voxwire, 1 listener", "voxwire, 2 listeners"):
+        assert re.search(rf"^{name} +(\d+ / \d+ / \d+ +){{2}}\d\.\d+ ", report, re.M)
+    assert "× sooner than stock Piper" in report
+
+
+def test_bench_starts_its_own_server_and_runs_the_voxcpm_package(tiny_checkpoint, capsys):
+    flags = ["--checkpoint", str(tiny_checkpoint), "--device", "cpu", "--max-audio-ms", "320"]
+    assert main(["bench", *flags, "--listeners", "2", "--prompts", "1", "--rounds", "1"]) == 0
+    assert "× sooner than voxcpm package" in capsys.readouterr().out

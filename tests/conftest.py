@@ -1,0 +1,41 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.doubles import FakeBackend
+from tests.serving import serving
+from voxwire.bench.process import running_server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    subprocess.run([sys.executable, ROOT / "scripts" / "random_checkpoint.py", folder], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def piper_url():
+    """`voxwire serve`, as a user starts it."""
+    with running_server(["--model", "piper"]) as server:
+        yield server.url
+
+
+@pytest.fixture
+def backend():
+    return FakeBackend()
+
+
+@pytest.fixture
+async def url(backend):
+    async with serving(backend) as url:
+        yield url
+    assert not backend.streams

@@ -1,0 +1,87 @@
+"""A model that costs only time, and says what it was given in a way that a test can read."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from voxwire.backends.base import Capabilities, Kind, Patch, Work
+
+RATE = 48000
+PATCH_S = 0.16
+PREFILL = Kind("prefill", max_batch=8)
+
+
+@dataclass(eq=False)
+class FakeStream:
+    text: str
+    patches_left: int
+    steady: Work
+    next_work: Work
+
+
+class FakeBackend:
+    """One patch for each word. A word that is a number sets the patch's level, in hundredths.
+
+    The words CRASH, NAN and RUNAWAY cause what they name.
+    """
+
+    def __init__(self, fixed_s=0.0005, unit_s=0.0001, slots=64, max_batch=64, spend=time.sleep):
+        self.capabilities = Capabilities(
+            "fake", "for tests", RATE, slots, ("default", "other"), frozenset({"inference_timesteps"})
+        )
+        self.fixed_s, self.unit_s, self._max_batch, self._spend = fixed_s, unit_s, max_batch, spend
+        self.streams = set()
+        self.opened = []
+        self.batches = []
+
+    def steady_work(self, options):
+        return Work(Kind("patch", self._max_batch, options.inference_timesteps or 10), 1, PATCH_S)
+
+    def prepare_voice(self, voice):
+        return voice.name
+
+    def open(self, segment, voice, options, lead_s=0.0):
+        assert len(self.streams) < self.capabilities.slots
+        stream = FakeStream(segment.spoken, len(segment.spoken.split()), self.steady_work(options), Work(PREFILL, 1))
+        self.streams.add(stream)
+        self.opened.append(stream.text)
+        return stream
+
+    def step(self, streams):
+        (kind,) = {stream.next_work.kind for stream in streams}
+        assert len(streams) <= kind.max_batch
+        assert self.streams.issuperset(streams)
+        self._spend((self.fixed_s + self.unit_s * len(streams)) * (1 if kind == PREFILL else kind.solver_steps / 10))
+        if kind != PREFILL and any(self._word(stream) == "CRASH" for stream in streams):
+            raise RuntimeError("the model crashed")
+        self.batches.append((kind.name, [stream.text for stream in streams]))
+        return [self._patch(stream) for stream in streams]
+
+    def close(self, stream):
+        self.streams.remove(stream)
+
+    def _word(self, stream):
+        return stream.text.split()[-stream.patches_left].rstrip(".")
+
+    def _patch(self, stream):
+        if stream.next_work.kind == PREFILL:
+            stream.next_work = stream.steady
+            return Patch(np.zeros(0, np.float32))
+        word = self._word(stream)
+        level = np.nan if word == "NAN" else int(word) / 100 if word.isdecimal() else 0.5
+        stream.patches_left -= 1
+        last = not stream.patches_left
+        return Patch(np.full(round(PATCH_S * RATE), level, np.float32), last, last and word == "RUNAWAY")
+
+
+def levels(pcm):
+    """What FakeBackend said, word by word."""
+    samples = np.frombuffer(pcm, "<i2")
+    patch = round(PATCH_S * RATE)
+    return [round(100 * int(sample) / 32767) for sample in samples[patch // 2 :: patch]]
+
+
+def words(seconds):
+    """A text that FakeBackend speaks for about that long."""
+    return "Go on and on. " * round(seconds / (4 * PATCH_S))
