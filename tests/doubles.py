@@ -62,7 +62,7 @@ class FakeBackend:
         self.streams.remove(stream)
 
     def _word(self, stream):
-        return stream.text.split()[-stream.patches_left].rstrip(".")
+        return stream.text.split()[-stream.patches_left].rstrip(".!")
 
     def _patch(self, stream):
         if stream.next_work.kind == PREFILL:
