@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: serve test install
+.PHONY: serve test install browser
 
 # Flags go in ARGS: make serve ARGS="--port 9000"
 serve: .venv/serve.stamp
 	$(BIN)/voxwire serve $(ARGS)
 
-test: install
+test: install browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -16,6 +16,15 @@ test: install
 	$(BIN)/pytest $(ARGS)
 
 install: .venv/install.stamp
+
+# The tests use $CHROMIUM or a Chromium on PATH. Failing that: Debian's as root, or else Playwright's own.
+browser: install
+	@for name in "$${CHROMIUM:-chromium}" chromium-browser google-chrome; do command -v "$$name" && exit; done; \
+	if [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; then \
+		apt-get update && apt-get install --yes chromium; \
+	else \
+		$(BIN)/playwright install chromium; \
+	fi
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "voxwire needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -26,6 +35,6 @@ $(BIN)/pip:
 	touch $@
 
 .venv/install.stamp: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) --editable '.[piper,voxcpm,dev]'
+	$(PIP) --editable '.[piper,voxcpm,aligner,dev]'
 	$(PIP) --no-deps voxcpm
 	touch $@ .venv/serve.stamp

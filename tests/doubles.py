@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxwire.backends.base import Capabilities, Kind, Patch, Work
+from voxwire.marks.timing import TimedViseme, TimedWord, Timing
+from voxwire.text.words import words_of
 
 RATE = 48000
 PATCH_S = 0.16
@@ -18,17 +20,18 @@ class FakeStream:
     patches_left: int
     steady: Work
     next_work: Work
+    words: list
 
 
 class FakeBackend:
     """One patch for each word. A word that is a number sets the patch's level, in hundredths.
 
-    The words CRASH, NAN and RUNAWAY cause what they name.
+    The words CRASH, NAN and RUNAWAY cause what they name. TONE is 500 Hz, and DRAG is slow to make.
     """
 
     def __init__(self, fixed_s=0.0005, unit_s=0.0001, slots=64, max_batch=64, spend=time.sleep):
         self.capabilities = Capabilities(
-            "fake", "for tests", RATE, slots, ("default", "other"), frozenset({"inference_timesteps"})
+            "fake", "for tests", RATE, slots, ("default", "other"), frozenset({"inference_timesteps"}), True
         )
         self.fixed_s, self.unit_s, self._max_batch, self._spend = fixed_s, unit_s, max_batch, spend
         self.streams = set()
@@ -43,7 +46,9 @@ class FakeBackend:
 
     def open(self, segment, voice, options, lead_s=0.0):
         assert len(self.streams) < self.capabilities.slots
-        stream = FakeStream(segment.spoken, len(segment.spoken.split()), self.steady_work(options), Work(PREFILL, 1))
+        stream = FakeStream(
+            segment.spoken, len(segment.spoken.split()), self.steady_work(options), Work(PREFILL, 1), words_of(segment)
+        )
         self.streams.add(stream)
         self.opened.append(stream.text)
         return stream
@@ -70,9 +75,16 @@ class FakeBackend:
             return Patch(np.zeros(0, np.float32))
         word = self._word(stream)
         level = np.nan if word == "NAN" else int(word) / 100 if word.isdecimal() else 0.5
+        if word == "TONE":
+            level = 0.5 * np.cos(2 * np.pi * 500 * np.arange(round(PATCH_S * RATE)) / RATE)
+        if word == "DRAG":
+            self._spend(1.0)
+        index = len(stream.text.split()) - stream.patches_left
+        span_s = index * PATCH_S, (index + 1) * PATCH_S
+        timing = Timing([TimedWord(w, *span_s) for w in stream.words[index : index + 1]], [TimedViseme("aa", *span_s)])
         stream.patches_left -= 1
         last = not stream.patches_left
-        return Patch(np.full(round(PATCH_S * RATE), level, np.float32), last, last and word == "RUNAWAY")
+        return Patch(np.full(round(PATCH_S * RATE), level, np.float32), last, last and word == "RUNAWAY", timing)
 
 
 def levels(pcm):

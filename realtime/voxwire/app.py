@@ -3,11 +3,12 @@
 import asyncio
 import json
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
@@ -15,10 +16,15 @@ from voxwire.backends.base import Backend
 from voxwire.backends.catalog import load_backend
 from voxwire.config import Config
 from voxwire.engine.thread import EngineThread
-from voxwire.errors import RequestError, SetupError
+from voxwire.errors import RequestError, SetupError, require_extra
+from voxwire.session.marker import Aligner
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 from voxwire.transports.health import health
+from voxwire.transports.origins import OriginGuard
+from voxwire.transports.page import page_routes
+from voxwire.transports.responses import error_response
+from voxwire.transports.webrtc.signalling import Signalling
 from voxwire.transports.websocket import serve_stream
 
 Loader = Callable[[Config], Backend[Any, Any]]
@@ -30,17 +36,30 @@ class Application:
     def __init__(self, config: Config, load: Loader = load_backend) -> None:
         self._config, self._load = config, load
         self._service: Service | None = None
-        self.asgi = Starlette(routes=[Route("/health", self._health), WebSocketRoute("/v1/stream", self._stream)])
+        # Twice, so that a client that resumes just too late still hears why its utterance ended.
+        self._send_timeout_s = 2 * config.engine.read_timeout_s
+        self._aligner: Aligner | None = None
+        self._webrtc = Signalling(config.webrtc, config.host, self._get_service, self._send_timeout_s)
+        routes = [
+            Route("/health", self._health),
+            Route("/v1/audio/voices", self._voices),
+            WebSocketRoute("/v1/stream", self._stream),
+            *self._webrtc.routes,
+            *page_routes(),
+        ]
+        self.asgi = OriginGuard(
+            Starlette(routes=routes, exception_handlers={RequestError: _refusal}), config.cors_origins
+        )
 
     async def run(self, on_ready: Callable[[Service], None]) -> None:
         """Until cancelled. Raises if the model does not load, or the engine dies."""
-        thread = EngineThread(lambda: self._load(self._config), self._config.engine)
+        thread = EngineThread(self._load_models, self._config.engine)
         warm, stopped = asyncio.wrap_future(thread.warm), asyncio.wrap_future(thread.stopped)
         either: list[asyncio.Future[Any]] = [warm, stopped]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if stopped.done():
             await stopped
-        service = Service(warm.result(), self._config.limits)
+        service = Service(warm.result(), self._config, self._aligner)
         try:
             await _rehearse(service)
             self._service = service
@@ -48,8 +67,18 @@ class Application:
             await asyncio.shield(stopped)
         finally:
             self._service = None
+            await self._webrtc.close()
             service.engine.stop()
             await stopped
+
+    def _load_models(self) -> Backend[Any, Any]:
+        if self._config.marks.source == "aligned":
+            require_extra("aligner", "transformers")
+            from voxwire.marks.recognizer import CtcRecognizer
+
+            # Its queue holds at most one run for each utterance.
+            self._aligner = Aligner(CtcRecognizer(self._config.marks.aligner), ThreadPoolExecutor(1, "voxwire-aligner"))
+        return self._load(self._config)
 
     def _get_service(self) -> Service:
         if self._service is None:
@@ -57,11 +86,18 @@ class Application:
         return self._service
 
     async def _health(self, _: Request) -> Response:
-        return health(self._get_service)
+        return health(self._get_service, len(self._webrtc.calls))
 
     async def _stream(self, socket: WebSocket) -> None:
-        # Twice, so that a client that resumes just too late still hears why its utterance ended.
-        await serve_stream(socket, self._get_service, send_timeout_s=2 * self._config.engine.read_timeout_s)
+        await serve_stream(socket, self._get_service, self._send_timeout_s)
+
+    async def _voices(self, _: Request) -> Response:
+        return JSONResponse({"voices": self._get_service().engine.capabilities.voices, "uploaded_voices": []})
+
+
+async def _refusal(_: Request, error: Exception) -> Response:
+    assert isinstance(error, RequestError)
+    return error_response(error)
 
 
 async def _rehearse(service: Service) -> None:

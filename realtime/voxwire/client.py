@@ -8,8 +8,8 @@ async with connect("http://127.0.0.1:8091") as client:
 
 import asyncio
 import contextlib
-import itertools
 import json
+import secrets
 from collections import deque
 from collections.abc import AsyncIterator
 from typing import Any
@@ -41,6 +41,7 @@ class Utterance:
         self.id = id_
         self.sample_rate = sample_rate
         self.done: dict[str, Any] | None = None
+        self.marks: list[dict[str, Any]] = []  # each event comes before the audio in which its marks begin
         self._client = client
         # Holds what has not been read, at most this utterance's audio, so that no reader can block another.
         self._packets: deque[bytes] = deque()
@@ -90,7 +91,6 @@ class Client:
     def __init__(self, socket: ClientConnection, ready: dict[str, Any]) -> None:
         self.ready = ready
         self._socket = socket
-        self._ids = itertools.count(1)
         self._open: dict[str, Utterance] = {}
         self._all: WeakSet[Utterance] = WeakSet()
         self._cancels: deque[tuple[str | None, asyncio.Future[dict[str, Any]]]] = deque()
@@ -100,7 +100,9 @@ class Client:
         """Queue an utterance. With `more`, follow it with `append`s and an `end`. A refusal is raised on reading."""
         if reserved := options.keys() & {"id", "type"}:
             raise TypeError(f"speak sets {reserved.pop()} itself")
-        utterance = Utterance(self, str(next(self._ids)), options.get("sample_rate") or self.ready["sample_rate"])
+        utterance = Utterance(
+            self, f"py-{secrets.token_hex(6)}", options.get("sample_rate") or self.ready["sample_rate"]
+        )
         self._open[utterance.id] = utterance
         self._all.add(utterance)
         await self._send({"type": "speak", "id": utterance.id, "text": text, "more": more, **options})
@@ -137,7 +139,7 @@ class Client:
                 frame = await self._socket.recv()
                 if isinstance(frame, str):
                     event = json.loads(frame)
-                    speaking = self._open[event["id"]] if event["type"] == "start" else speaking
+                    speaking = self._open.get(event["id"]) if event["type"] == "start" else speaking
                     self._on_event(event)
                 elif speaking:
                     speaking._packets.append(frame)
@@ -153,12 +155,16 @@ class Client:
                     answer.set_exception(self._lost)
 
     def _on_event(self, event: dict[str, Any]) -> None:
-        if event["type"] == "done":
+        # A call's other controllers have utterances of their own.
+        if event["type"] == "marks" and event["id"] in self._open:
+            self._open[event["id"]].marks.append(event)
+        elif event["type"] == "done" and event["id"] in self._open:
             error = event.get("error")
             self._open.pop(event["id"])._finish(event, SpeechError(error["code"], error["message"]) if error else None)
         elif self._cancels and event["type"] in ("cancelled", "error"):
             id_, answer = self._cancels[0]
-            if event["type"] == "error" and event.get("id", "") != id_:
+            is_answer = id_ == event.get("id", "") or (id_ is None and event["type"] == "cancelled")
+            if not is_answer:
                 return
             self._cancels.popleft()
             if answer.done():
@@ -171,7 +177,10 @@ class Client:
 
 @contextlib.asynccontextmanager
 async def connect(url: str = _DEFAULT_URL) -> AsyncIterator[Client]:
-    """`url` is the server's, as `http://host:port` or as `ws://host:port/v1/stream`."""
+    """`url` is the server's, as `http://host:port` or as `ws://host:port/v1/stream`.
+
+    It may also be a WebRTC call's `Location`. Then the audio goes to the call, and utterances yield none.
+    """
     async with contextlib.AsyncExitStack() as stack:
         try:
             async with asyncio.timeout(_READY_TIMEOUT_S):
@@ -195,5 +204,5 @@ def _stream_url(url: str) -> str:
     parts = urlsplit(url if "://" in url else f"http://{url}")
     path = parts.path.rstrip("/")
     if not path.endswith("/stream"):
-        path = path.removesuffix("/v1") + "/v1/stream"
+        path = f"{path}/stream" if "/v1/webrtc/" in path else path.removesuffix("/v1") + "/v1/stream"
     return parts._replace(scheme=parts.scheme.replace("http", "ws"), path=path).geturl()

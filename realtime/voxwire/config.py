@@ -1,13 +1,14 @@
 """Settings. Flags override `VOXWIRE_*` variables, which override the TOML file."""
 
+import ipaddress
 import json
 import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, get_origin
+from typing import Annotated, Any, Literal, get_origin
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from voxwire.errors import SetupError
 from voxwire.validation import Strict, explain, field_paths, suggestion
@@ -41,14 +42,62 @@ class VoxCPM2Config(Strict):
     context_positions: int = Field(1536, ge=128, le=8192)
 
 
+class MarksConfig(Strict):
+    source: Literal["auto", "estimate", "aligned"] = "auto"
+    aligner: str = Field("facebook/wav2vec2-base-960h", min_length=1)
+
+
+def _ip_address(text: str) -> str:
+    return str(ipaddress.ip_address(text))
+
+
+def _origin(text: str) -> str:
+    if not re.fullmatch(r"\*|null|[a-z][a-z-]*://[^/\s*]+", text):
+        raise ValueError("should be an origin such as https://example.com, with no path, or *")
+    return text
+
+
+class IceServer(Strict):
+    url: str
+    username: str | None = Field(None, pattern="^[ -~]+$")
+    credential: str | None = Field(None, pattern="^[ -~]+$")
+
+    @model_validator(mode="after")
+    def _usable(self) -> "IceServer":
+        if not re.fullmatch(r"stun:[\w.-]+(:\d+)?|turns?:[\w.-]+(:\d+)?(\?transport=(udp|tcp))?", self.url, re.ASCII):
+            raise ValueError("url should be like stun:host:3478 or turn:host:3478?transport=udp")
+        if self.url.startswith("turn") and not (self.username and self.credential):
+            raise ValueError("a TURN server needs a username and a credential")
+        return self
+
+
+class WebRtcConfig(Strict):
+    ice_servers: list[IceServer] = Field(default_factory=list)
+    bind_address: Annotated[str, AfterValidator(_ip_address)] | None = None
+    public_address: Annotated[str, AfterValidator(_ip_address)] | None = None
+    udp_ports: list[int] | None = None
+    max_calls: int = Field(256, ge=1)
+    peer_timeout_s: float = Field(15.0, gt=0)
+
+    @field_validator("udp_ports")
+    @classmethod
+    def _port_range(cls, ports: list[int] | None) -> list[int] | None:
+        if ports is not None and not (len(ports) == 2 and 1 <= ports[0] <= ports[1] <= 65535):
+            raise ValueError("should be the first and last port, such as [50000, 50100]")
+        return ports
+
+
 class Config(Strict):
     model: Literal["auto", "voxcpm2", "piper"] = "auto"
     checkpoint: str | None = Field(None, min_length=1)
     device: str = "auto"
     host: str = Field("127.0.0.1", min_length=1)
     port: int = Field(8091, ge=0, le=65535)
+    cors_origins: list[Annotated[str, AfterValidator(_origin)]] = Field(default_factory=list)
     engine: EngineConfig = EngineConfig()
     limits: LimitsConfig = LimitsConfig()
+    marks: MarksConfig = MarksConfig()
+    webrtc: WebRtcConfig = WebRtcConfig()
     voxcpm2: VoxCPM2Config = VoxCPM2Config()
 
     @field_validator("device")

@@ -23,7 +23,9 @@ def explain(error: ValidationError, model: type[BaseModel], noun: str = "field")
             problems.append(f"{name} is required")
         else:
             rule = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-            problems.append(f"{name}: {rule}, got {quoted(problem['input'])}" if name else rule)
+            # A whole table may hold a secret.
+            got = "" if isinstance(problem["input"], dict) else f", got {quoted(problem['input'])}"
+            problems.append(f"{name}: {rule}{got}" if name else rule)
     return "; ".join(problems)
 
 

@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from tests.doubles import levels, words
 from tests.serving import eventually, is_idle, wire
 
@@ -48,7 +50,8 @@ async def test_after_done_the_playback_clock_still_knows_what_is_playing(url):
         again = await client.receive()
     assert cancelled["id"] == "long"
     assert 250 < cancelled["played_ms"] < 8000
-    assert (again["type"], again["id"], again["played_ms"]) == ("cancelled", None, None)
+    assert len(cancelled["heard_text"].split()) == pytest.approx(cancelled["played_ms"] / 160 - 0.5, abs=0.51)
+    assert again == {"type": "cancelled", "id": None, "played_ms": None, "heard_text": None}
 
 
 async def test_the_clients_own_position_is_taken_up_to_what_was_sent(url):
@@ -69,3 +72,24 @@ async def test_cancel_resets_the_clock_so_that_the_next_does_not_wait_for_the_le
         # Paced behind the first, it would take nine seconds.
         await asyncio.wait_for(client.until("done"), 6)
     assert len(client.audio("b")) == len(client.audio("a"))
+
+
+@pytest.mark.parametrize("marks", [False, True])
+@pytest.mark.parametrize(
+    ("speed", "played_ms", "heard"),
+    [
+        (1, 159, ""),
+        (1, 160, "One,"),
+        (1, 500, "One, 🎉 $12."),
+        (1, 640, "One, 🎉 $12.  Four"),
+        (2, 250, "One, 🎉 $12."),
+    ],
+)
+async def test_heard_text_runs_through_the_last_word_that_ended(url, marks, speed, played_ms, heard):
+    async with wire(url) as client:
+        await client.send("speak", id="a", text="One, 🎉 $", more=True, marks=marks, speed=speed)
+        await client.send("append", id="a", text="12.  Four five")
+        await client.send("end", id="a")
+        await client.until("done")
+        await client.send("cancel", id="a", played_ms=played_ms)
+        assert (await client.receive())["heard_text"] == heard

@@ -159,6 +159,12 @@ async def test_a_slow_model_says_so():
 
 
 async def test_a_client_that_does_not_read_loses_only_its_own_slot(backend):
+    async def has_stopped_for_good():
+        """A slot is also free for a moment when the engine gets ahead of the text."""
+        steps = len(backend.batches)
+        await asyncio.sleep(0.3)
+        return await is_idle(url) and len(backend.batches) == steps
+
     async with serving(backend, engine={"read_timeout_s": 1.5}) as url:
         narrow = socket.socket()
         narrow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
@@ -168,7 +174,7 @@ async def test_a_client_that_does_not_read_loses_only_its_own_slot(backend):
             await deaf.until("start")
             await other.send("speak", text=words(3))
             assert (await other.until("done"))["reason"] == "complete"
-            await eventually(lambda: is_idle(url))
+            await eventually(has_stopped_for_good)
             done = await deaf.until("done")
     assert done["error"]["code"] == "timeout"
     assert done["audio_ms"] < 300_000

@@ -19,13 +19,12 @@ class Resampler:
     def push(self, samples: Samples) -> Samples:
         if self._resampler is None or not samples.size:
             return samples
-        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], format="flt", layout="mono")
-        frame.sample_rate, frame.time_base, frame.pts = self._from_rate, Fraction(1, self._from_rate), self._samples_in
+        frame = frame_of(samples, self._from_rate, self._samples_in)
         self._samples_in += samples.size
-        return _joined(self._resampler.resample(frame))
+        return samples_of(self._resampler.resample(frame))
 
     def flush(self) -> Samples:
-        return _joined(self._resampler.resample(None)) if self._resampler and self._samples_in else NO_SAMPLES
+        return samples_of(self._resampler.resample(None)) if self._resampler and self._samples_in else NO_SAMPLES
 
 
 def resample(samples: Samples, from_rate: int, to_rate: int) -> Samples:
@@ -33,5 +32,11 @@ def resample(samples: Samples, from_rate: int, to_rate: int) -> Samples:
     return np.concatenate([resampler.push(samples), resampler.flush()])
 
 
-def _joined(frames: list[av.AudioFrame]) -> Samples:
+def samples_of(frames: list[av.AudioFrame]) -> Samples:
     return np.concatenate([NO_SAMPLES, *(frame.to_ndarray()[0] for frame in frames)], dtype=np.float32)
+
+
+def frame_of(samples: Samples, sample_rate: int, first_sample: int) -> av.AudioFrame:
+    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], format="flt", layout="mono")
+    frame.sample_rate, frame.time_base, frame.pts = sample_rate, Fraction(1, sample_rate), first_sample
+    return frame

@@ -30,6 +30,18 @@ def first_sound_s(pcm: bytes, sample_rate: int) -> float | None:
     return int(audible[0]) / sample_rate if audible.size else None
 
 
+def levels(pcm: bytes, frame_samples: int) -> list[float]:
+    """The RMS of each frame. The last may be short."""
+    squares, starts = np.square(from_s16le(pcm)), np.arange(0, len(pcm) // BYTES_PER_SAMPLE, frame_samples)
+    means = np.add.reduceat(squares, starts, dtype=np.float64) / np.diff(starts, append=squares.size)
+    return [round(level, 3) for level in np.sqrt(means).tolist()]
+
+
+def faded_out(pcm: bytes) -> bytes:
+    samples = from_s16le(pcm)
+    return to_s16le(samples * np.linspace(1, 0, samples.size, dtype=np.float32))
+
+
 def agreement_db(expected: Samples, actual: Samples) -> float:
     """Signal-to-error ratio. Different shapes, or a NaN, agree to minus infinity."""
     if expected.shape != actual.shape or not np.isfinite(actual).all():

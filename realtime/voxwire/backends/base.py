@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from voxwire.audio.pcm import Samples
+from voxwire.marks.timing import Timing
 from voxwire.text.segments import Segment
 
 
@@ -18,6 +19,7 @@ class Capabilities:
     slots: int
     voices: tuple[str, ...]
     options: frozenset[str] = frozenset()  # beyond those that the session gives every model
+    gives_timing: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class Patch:
     samples: Samples
     last: bool = False
     hit_length_limit: bool = False
+    timing: Timing | None = None  # no later than the audio in which it begins
 
 
 class Stream(Protocol):

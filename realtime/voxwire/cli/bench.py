@@ -18,6 +18,10 @@ from voxwire.client import connect
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--url", help="a running server; by default one is started on loopback")
     add_model_flags(parser)
+    parser.add_argument(
+        "--transport", choices=["websocket", "webrtc"], default="websocket", help="webrtc runs beside websocket"
+    )
+    parser.add_argument("--marks", action="store_true", help="ask for marks too")
     parser.add_argument("--listeners", type=positive, default=8, metavar="N", help="at once (%(default)s)")
     parser.add_argument(
         "--prompts", type=positive, default=len(PROMPTS), metavar="N", help="of the %(default)s built in"
@@ -32,27 +36,24 @@ def run(arguments: Namespace) -> int:
     count = min(arguments.prompts, len(PROMPTS))
     prompts = tuple(PROMPTS[index * len(PROMPTS) // count] for index in range(count))
     max_audio_s = arguments.max_audio_ms / 1000 if arguments.max_audio_ms else None
-    plan = Plan(arguments.listeners, prompts, arguments.rounds, max_audio_s)
+    transports = tuple(dict.fromkeys(["websocket", arguments.transport]))
     with ExitStack() as stack:
-        url = arguments.url or stack.enter_context(running_server(_server_flags(arguments))).url
+        server = None if arguments.url else stack.enter_context(running_server(_server_flags(arguments)))
+        url, pid = (server.url, server.pid) if server else (arguments.url, None)
         model, realtime = asyncio.run(_describe(url))
+        plan = Plan(
+            url, realtime, transports, arguments.listeners, prompts, arguments.rounds, max_audio_s, arguments.marks, pid
+        )
         peer: Peer | None = None
         if not arguments.no_peer:
             _progress("loading the peer")
             peer = StockPiper(config, PROMPTS[4]) if model == "piper" else VoxcpmPackage(config)
-        ours, *theirs = asyncio.run(run_alone(url, plan, peer, _progress))
-        together = asyncio.run(run_together(url, plan, _progress))
+        alone, theirs = asyncio.run(run_alone(plan, peer, _progress))
+        together = [asyncio.run(run_together(plan, transport, _progress)) for transport in transports]
     _progress("")
-    print_table(report.HEADER, [report.row(series) for series in (*theirs, ours, together)])
-    for series in theirs:
-        print(f"First packet: {report.first_packet_ratio(ours, series):.2f}× sooner than {series.name}.")
-    if not realtime:  # Otherwise listeners wait for their audio to play, and throughput shows only that.
-        best = report.throughput(together)
-        print(f"Seconds of audio per second: {best:.3f} with {plan.listeners} listeners, which is")
-        for series in (*theirs, ours):
-            if rate := report.throughput(series):
-                print(f"  {best / rate:.2f}× the {rate:.3f} of {series.name}")
-    return int(any(m.error for series in (ours, together) for m in series.measurements))
+    print_table(report.HEADER, [report.row(series) for series in (theirs, *alone, *together) if series])
+    print("\n".join(report.conclusions(plan, alone, together, theirs)))
+    return int(any(m.error for series in alone + together for m in series.measurements))
 
 
 def _server_flags(arguments: Namespace) -> list[str]:

@@ -106,7 +106,7 @@ class Engine:
                 self._fail(job, error)
 
     def _open(self, job: Job) -> None:
-        lead_s = job.clock.lead_s(self._now_s()) if job.live else math.inf
+        lead_s = job.clock.lead_s(self._now_s()) if job.live else job.made_s
         try:
             if job.voice not in self._voices:
                 self._voices[job.voice] = self._backend.prepare_voice(job.voice)

@@ -61,9 +61,10 @@ class Scheduler:
             job.compute_s += elapsed_s
             if model_s:
                 job.is_newcomer = False
+                playable_from_s = max(job.made_s, job.held_back_s)
                 job.made_s += model_s / job.speed
                 if job.live:
-                    job.clock.add(model_s / job.speed, now_s)
+                    job.clock.add(max(0.0, job.made_s - playable_from_s), now_s)
                 self._check_outbox(job, now_s)
 
     def record_taken(self, job: Job, taken_s: float, now_s: float) -> None:

@@ -1,23 +1,39 @@
 """An utterance's audio, from the model's patches to the frames that the client gets."""
 
+import math
+
 from voxwire.audio.convert import Resampler
-from voxwire.audio.pcm import BYTES_PER_SAMPLE, FRAME_MS, Samples, duration_s, first_sound_s, to_s16le
+from voxwire.audio.pcm import (
+    BYTES_PER_SAMPLE,
+    FRAME_MS,
+    Samples,
+    duration_s,
+    faded_out,
+    first_sound_s,
+    levels,
+    to_s16le,
+)
+from voxwire.audio.tempo import Tempo
+from voxwire.session.messages import Event
 
 _FIRST_PACKET_MS = 80
+_MAX_LEVELS = 1000  # in one event
 
 
 class Outbox:
     """The engine pauses a stream whose outbox holds `outbox_limit_s`."""
 
-    def __init__(self, model_rate: int, sample_rate: int) -> None:
+    def __init__(self, model_rate: int, sample_rate: int, speed: float) -> None:
         self.sample_rate = sample_rate
+        self._tempo = Tempo(speed, model_rate) if speed != 1 else None
         self._resampler = Resampler(model_rate, sample_rate)
         self._frame_bytes = sample_rate * FRAME_MS // 1000 * BYTES_PER_SAMPLE
         self._pcm = bytearray()
-        self._taken_bytes = 0
+        self._taken_bytes = self._metered_bytes = 0
         self._is_sealed = False
         self.made_s = 0.0
         self.first_sound_s: float | None = None
+        self.released_s = math.inf  # audio past this waits for its marks
 
     @property
     def taken_s(self) -> float:
@@ -28,29 +44,58 @@ class Outbox:
         return duration_s(len(self._pcm), self.sample_rate)
 
     @property
+    def has_first_packet(self) -> bool:
+        """Released or not."""
+        return self.made_s >= _FIRST_PACKET_MS / 1000 or (self._is_sealed and self.made_s > 0)
+
+    @property
     def has_packet(self) -> bool:
-        frames = 1 if self._taken_bytes else _FIRST_PACKET_MS // FRAME_MS
-        return len(self._pcm) >= (1 if self._is_sealed else frames * self._frame_bytes)
+        return self.has_first_packet and self._ready_bytes() > 0
+
+    @property
+    def is_drained(self) -> bool:
+        return self._is_sealed and not self._pcm
 
     def add(self, samples: Samples) -> None:
-        self._store(self._resampler.push(samples))
+        self._store(self._resampler.push(self._tempo.push(samples) if self._tempo else samples))
 
     def seal(self) -> None:
         """No more will come, so the last frame may be short."""
+        if self._tempo:
+            self._store(self._resampler.push(self._tempo.flush()))
         self._store(self._resampler.flush())
-        self._is_sealed = True
+        self._tempo, self._is_sealed = None, True
 
     def discard(self) -> None:
         self._pcm.clear()
 
+    def fade(self) -> bytes:
+        """The next half frame, dying away, for an interruption that does not click."""
+        return faded_out(bytes(self._pcm[: self._frame_bytes // 4 * 2]))
+
     def take(self, max_ms: int) -> bytes:
-        size = min(len(self._pcm), max_ms // FRAME_MS * self._frame_bytes)
-        if not self._is_sealed:
-            size -= size % self._frame_bytes
+        size = min(self._ready_bytes(), max_ms // FRAME_MS * self._frame_bytes)
         packet = bytes(self._pcm[:size])
         del self._pcm[:size]
         self._taken_bytes += size
         return packet
+
+    def take_levels(self) -> Event:
+        """Of the audio that is ready and has not been metered. Call it before each `take`."""
+        start, frame = self._metered_bytes - self._taken_bytes, self._frame_bytes
+        pcm = bytes(self._pcm[start : min(self._ready_bytes(), start + _MAX_LEVELS * frame)])
+        start_ms = self._metered_bytes // frame * FRAME_MS
+        self._metered_bytes += len(pcm)
+        return {"start_ms": start_ms, "values": levels(pcm, frame // BYTES_PER_SAMPLE) if pcm else []}
+
+    def _ready_bytes(self) -> int:
+        size = len(self._pcm)
+        if self.released_s < self.made_s:
+            released_bytes = round(self.released_s * self.sample_rate) * BYTES_PER_SAMPLE
+            size = min(size, max(0, released_bytes - self._taken_bytes))
+        elif self._is_sealed:
+            return size
+        return size - size % self._frame_bytes
 
     def _store(self, samples: Samples) -> None:
         pcm = to_s16le(samples)

@@ -2,42 +2,58 @@
 
 import logging
 import secrets
+import statistics
+import time
+from collections import deque
 
 from voxwire.backends.base import Options, Voice
-from voxwire.config import LimitsConfig
+from voxwire.config import Config
 from voxwire.engine.core import Engine
 from voxwire.errors import RequestError, quoted
+from voxwire.session.marker import Aligner
 from voxwire.session.messages import DEFAULT_SAMPLE_RATE, Event, SpeakOptions
 
 _log = logging.getLogger(__name__)
 
-_EVERY_MODELS_OPTIONS = frozenset({"voice", "sample_rate", "live", "seed"})
+_EVERY_MODELS_OPTIONS = frozenset({"voice", "sample_rate", "live", "marks", "speed", "seed"})
+_NOT_ON_A_TRACK = ("sample_rate", "live")
 _LISTED_VOICES = 10
+_RECENT_S = 2.0
 
 
 class Service:
-    def __init__(self, engine: Engine, limits: LimitsConfig) -> None:
-        self.engine, self.limits = engine, limits
+    def __init__(self, engine: Engine, config: Config, aligner: Aligner | None = None) -> None:
+        self.engine, self.limits, self.aligner = engine, config.limits, aligner
+        self.uses_model_timing = engine.capabilities.gives_timing and config.marks.source != "estimate"
+        self._first_packets: deque[tuple[float, float]] = deque(maxlen=256)  # when, and milliseconds; the oldest go
         self._model = engine.capabilities.model
-        self._supports = sorted(_EVERY_MODELS_OPTIONS | engine.capabilities.options)
         self._voices = {name: Voice(name) for name in engine.capabilities.voices}
 
-    def ready_event(self, session_id: str) -> Event:
+    def supports(self, is_paced: bool = False) -> list[str]:
+        options = _EVERY_MODELS_OPTIONS | self.engine.capabilities.options
+        return sorted(options.difference(_NOT_ON_A_TRACK if is_paced else ()))
+
+    def recent_first_packet_ms(self) -> float | None:
+        """The median among the utterances that have just ended."""
+        recent = [ms for at_s, ms in self._first_packets if at_s > time.monotonic() - _RECENT_S]
+        return statistics.median_high(recent) if recent else None
+
+    def ready_event(self, session_id: str, is_paced: bool) -> Event:
         return {
             "type": "ready",
             "session": session_id,
             "model": self._model,
             "sample_rate": DEFAULT_SAMPLE_RATE,
             "realtime": self.engine.realtime,
-            "supports": self._supports,
+            "supports": self.supports(is_paced),
             "limits": self.limits.model_dump(include={"max_text_chars", "max_message_bytes", "max_queued_utterances"}),
         }
 
-    def resolve(self, asked: SpeakOptions) -> tuple[Voice, Options]:
-        if lacking := [name for name in asked.chosen() if name not in self._supports]:
-            raise RequestError(
-                "unsupported", f"{self._model} has no option {', '.join(lacking)}; it has {', '.join(self._supports)}"
-            )
+    def resolve(self, asked: SpeakOptions, is_paced: bool) -> tuple[Voice, Options]:
+        supports = self.supports(is_paced)
+        if lacking := [name for name in asked.chosen() if name not in supports]:
+            who = "a WebRTC call" if lacking[0] in _NOT_ON_A_TRACK else self._model
+            raise RequestError("unsupported", f"{who} has no option {lacking[0]}; it has {', '.join(supports)}")
         if asked.voice not in self._voices:
             names = ", ".join(list(self._voices)[:_LISTED_VOICES]) + "…" * (len(self._voices) > _LISTED_VOICES)
             raise RequestError("unknown_voice", f"there is no voice {quoted(asked.voice)}; there are: {names}")
@@ -52,6 +68,8 @@ class Service:
             "audio_ms": done["audio_ms"],
             **(done["timing"] or {}),
         }
+        if done["timing"]:
+            self._first_packets.append((time.monotonic(), done["timing"]["first_packet_ms"]))
         if "error" in done:
             figures["error"] = done["error"]["code"]
         line = " ".join(f"{name}={value}" for name, value in figures.items())

@@ -5,12 +5,15 @@ import contextlib
 import secrets
 import time
 from collections import deque
+from functools import partial
 
 from voxwire.audio.playback import PREBUFFER_S, PlaybackClock
+from voxwire.audio.tempo import held_back_s
 from voxwire.engine.job import Job, Report
 from voxwire.errors import RequestError, quoted
 from voxwire.session import messages
 from voxwire.session.history import History
+from voxwire.session.marker import Marker
 from voxwire.session.messages import Append, Cancel, EndOfText, Event, Speak
 from voxwire.session.outbox import Outbox
 from voxwire.session.service import Service
@@ -21,14 +24,20 @@ _MAX_REPLIES = 256
 
 
 class Session:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, is_paced: bool = False) -> None:
+        """A paced transport takes each frame as it is due to play. Any other is a client's buffer, at a distance."""
         self.id = secrets.token_hex(8)
+        self.ready = service.ready_event(self.id, is_paced)
+        self._is_paced = is_paced
+        self._is_flowing = False  # paced: the last frame was the current utterance's audio
+        self._had_gap = False
+        self._fade = b""
         self._service, self._engine, self._limits = service, service.engine, service.limits
         self._loop = asyncio.get_running_loop()
         self._queue: dict[str, Utterance] = {}  # in order; past `max_queued_utterances`, a `speak` is refused
         self._history = History()
         # These overtake audio. At `_MAX_REPLIES`, `wait_for_room` holds the client's next message back.
-        self._replies: deque[Event] = deque([service.ready_event(self.id)])
+        self._replies: deque[Event] = deque()
         self._deadline_clock = PlaybackClock()  # the engine's, which runs from when audio is made
         self._listener = PlaybackClock(PREBUFFER_S)  # runs from when audio is taken
         self._text_timer: asyncio.TimerHandle | None = None
@@ -51,15 +60,20 @@ class Session:
 
     def take(self, max_ms: int = MAX_PACKET_MS) -> Event | bytes | None:
         """The next thing to send, if there is one."""
+        if self._fade:
+            fade, self._fade = self._fade, b""
+            return fade
         if not self._replies and (utterance := next(iter(self._queue.values()), None)):
             if utterance.outbox.has_packet:
-                if utterance.is_announced:
-                    return utterance.take_audio(max_ms, self._listener, time.monotonic())
-                utterance.is_announced = True
-                return utterance.start_event()
-            if utterance.reason is not None:
+                return self._take_from(utterance, max_ms)
+            self._is_flowing = False
+            if utterance.outbox.is_drained:
                 self._retire(utterance)
                 self._advance()
+        return self.take_reply()
+
+    def take_reply(self) -> Event | None:
+        """Only what need not wait for audio to play."""
         self._has_room.set()
         return self._replies.popleft() if self._replies else None
 
@@ -79,6 +93,20 @@ class Session:
             utterance.finish("cancelled", time.monotonic())
             self._retire(utterance)
         self._advance()
+
+    def _take_from(self, utterance: Utterance, max_ms: int) -> Event | bytes:
+        now_s = time.monotonic()
+        if not utterance.is_announced:
+            utterance.is_announced, self._is_flowing = True, False
+            return utterance.start_event()
+        if self._is_paced and not self._is_flowing:
+            # Before the marks, so that a client never places them by the clock from before the gap.
+            self._is_flowing, self._had_gap = True, utterance.outbox.taken_s > 0
+            return {"type": "playing", "id": utterance.id, "audio_ms": round(1000 * utterance.outbox.taken_s)}
+        if marks := utterance.take_marks():
+            return marks
+        ran_dry, self._had_gap = self._had_gap or self._listener.is_dry(now_s), False
+        return utterance.take_audio(max_ms, self._listener, ran_dry, now_s)
 
     def _check_id(self, fields: Event) -> None:
         id_ = fields.get("id")
@@ -122,16 +150,19 @@ class Session:
     def _speak(self, speak: Speak, now_s: float) -> None:
         if len(self._queue) >= (limit := self._limits.max_queued_utterances):
             raise RequestError("rate_limited", f"{limit} utterances are queued, which is the limit: wait for a done")
-        voice, options = self._service.resolve(speak)
+        voice, options = self._service.resolve(speak, self._is_paced)
         id_ = speak.id or _new_id()
 
         def report(report: Report) -> None:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self._on_report, id_, report)
 
-        job = Job(self._deadline_clock, voice, options, report, speak.live, speak.speed)
-        outbox = Outbox(self._engine.capabilities.sample_rate, speak.sample_rate)
-        utterance = Utterance(id_, self._engine, job, outbox, self._limits.max_text_chars)
+        model_rate, service = self._engine.capabilities.sample_rate, self._service
+        job = Job(self._deadline_clock, voice, options, report, speak.live, speak.speed, held_back_s(speak.speed))
+        outbox = Outbox(model_rate, speak.sample_rate, speak.speed)
+        on_aligned = partial(self._on_aligned, id_)
+        marker = Marker(model_rate, speak.speed, speak.marks, service.uses_model_timing, service.aligner, on_aligned)
+        utterance = Utterance(id_, self._engine, job, outbox, marker, self._limits.max_text_chars)
         utterance.append(speak.text, now_s)
         if not speak.more:
             utterance.flush(now_s, is_end=True)
@@ -141,29 +172,37 @@ class Session:
         audible = [u for u in (*self._history, *self._queue.values()) if u.stopped_at_s is None and u.is_announced]
         if cancel.id is None:
             stopped = list(dict.fromkeys([*audible, *self._queue.values()]))
-            subject = next((u for u in audible if u.unplayed_s(now_s) or u.id in self._queue), None)
+            subject = next((u for u in audible if self._unplayed_s(u, now_s) or u.id in self._queue), None)
         else:
             subject = self._queue.get(cancel.id) or self._history.get(cancel.id)
             stopped = [subject] if subject else []
         for utterance in stopped:
             if utterance.stopped_at_s is None:
-                utterance.stopped_at_s = utterance.outbox.taken_s - utterance.unplayed_s(now_s)
+                utterance.stopped_at_s = utterance.outbox.taken_s - self._unplayed_s(utterance, now_s)
             if utterance.id in self._queue:
+                if self._is_flowing and utterance.is_announced:
+                    self._fade = utterance.outbox.fade()
                 utterance.finish("cancelled", now_s)
                 self._retire(utterance)
         self._reset_clocks([u for u in audible if u.stopped_at_s is None], now_s)
 
-        event: Event = {"type": "cancelled", "id": subject.id if subject else cancel.id, "played_ms": None}
+        id_ = subject.id if subject else cancel.id
+        event: Event = {"type": "cancelled", "id": id_, "played_ms": None, "heard_text": None}
         if subject and subject.stopped_at_s is not None:
             played_s = subject.stopped_at_s if cancel.played_ms is None else cancel.played_ms / 1000
-            event["played_ms"] = round(1000 * min(played_s, subject.outbox.taken_s))
+            played_s = min(played_s, subject.outbox.taken_s)
+            event |= {"played_ms": round(1000 * played_s), "heard_text": subject.heard_text(played_s)}
         self._replies.append(event)
+
+    def _unplayed_s(self, utterance: Utterance, now_s: float) -> float:
+        """What has left on a track cannot be called back, and so counts as played."""
+        return 0.0 if self._is_paced else utterance.unplayed_s(now_s)
 
     def _reset_clocks(self, audible: list[Utterance], now_s: float) -> None:
         """What is left closes up behind what was cancelled."""
         lead_s = 0.0
         for utterance in audible:
-            if unplayed_s := utterance.unplayed_s(now_s):
+            if unplayed_s := self._unplayed_s(utterance, now_s):
                 lead_s += unplayed_s
                 utterance.plays_until_s = now_s + lead_s
         self._listener.reset(lead_s, now_s)
@@ -176,6 +215,15 @@ class Session:
             self._fail(utterance, report)
         else:
             utterance.accept(report, time.monotonic())
+        self._advance()
+
+    def _on_aligned(self, id_: str, error: RequestError | None) -> None:
+        if (utterance := self._queue.get(id_)) is None:
+            return
+        if error:
+            self._fail(utterance, error)
+        else:
+            utterance.release(time.monotonic())
         self._advance()
 
     def _advance(self) -> None:
@@ -203,7 +251,7 @@ class Session:
 
     def _fail(self, utterance: Utterance, error: RequestError) -> None:
         utterance.finish("error", time.monotonic(), error)
-        if not utterance.outbox.has_packet:
+        if utterance.outbox.is_drained:
             self._retire(utterance)
 
     def _retire(self, utterance: Utterance) -> None:

@@ -7,6 +7,7 @@ from voxwire.audio.playback import PlaybackClock
 from voxwire.engine.core import Engine
 from voxwire.engine.job import Job, Progress
 from voxwire.errors import RequestError
+from voxwire.session.marker import Marker
 from voxwire.session.messages import Event
 from voxwire.session.outbox import Outbox
 from voxwire.text.segments import Segmenter
@@ -20,9 +21,9 @@ _LATE_TEXT_S = 0.25  # a gap is the client's own if its text came with less audi
 
 
 class Utterance:
-    def __init__(self, id_: str, engine: Engine, job: Job, outbox: Outbox, max_text_chars: int) -> None:
+    def __init__(self, id_: str, engine: Engine, job: Job, outbox: Outbox, marker: Marker, max_text_chars: int) -> None:
         self.id, self.job, self.outbox = id_, job, outbox
-        self._engine, self._max_text_chars = engine, max_text_chars
+        self._engine, self._marker, self._max_text_chars = engine, marker, max_text_chars
         self._segmenter, self._joiner = Segmenter(), SurrogateJoiner()
         self._text_is_complete = False
         self._segments_at_engine = 0
@@ -36,6 +37,7 @@ class Utterance:
         self._ready_at_s: float | None = None
         self._resumed_by_text_at_s = -math.inf
         self._answered_at_s = -math.inf
+        self._first_made_s: float | None = None
         self._first_packet_s: float | None = None
         self._progress: Progress | None = None
         self._reported_taken_s = 0.0
@@ -84,8 +86,9 @@ class Utterance:
 
     def accept(self, progress: Progress, now_s: float) -> None:
         self._progress = progress
+        self._marker.add(progress.segment, progress.patch)
         self.outbox.add(progress.patch.samples)
-        self._note_first_packet(now_s)
+        self.release(now_s)
         self._segments_at_engine -= progress.patch.last
         self._hit_length_limit |= progress.patch.hit_length_limit
 
@@ -94,17 +97,40 @@ class Utterance:
         if self.reason is None:
             self._engine.end(self.job)
             self.outbox.seal()
-            self._note_first_packet(now_s)
+        if reason in ("cancelled", "error"):
+            self._marker.stop()
+        self.release(now_s)
         if reason == "cancelled":
             self.outbox.discard()
         if self.reason != "error":  # A failure is never hidden by a later cancel.
             self.reason, self._error = reason, error
 
-    def take_audio(self, max_ms: int, listener: PlaybackClock, now_s: float) -> bytes:
+    def release(self, now_s: float) -> None:
+        """Let out the audio whose marks are ready."""
+        self.outbox.released_s = self._marker.released_s
+        if self._first_packet_s is None and self._ready_at_s is not None and self.outbox.has_first_packet:
+            self._first_made_s = self._first_made_s or now_s - self._ready_at_s
+            self._first_packet_s = now_s - self._ready_at_s if self.outbox.has_packet else None
+
+    def take_marks(self) -> Event | None:
+        if not self._marker.is_wanted:
+            return None
+        timed, levels = self._marker.take(), self.outbox.take_levels()
+        if not (timed or levels["values"]):
+            return None
+        untimed = {"source": self._marker.source, "words": [], "visemes": []}
+        return {"type": "marks", "id": self.id, **(timed or untimed), "levels": levels}
+
+    def heard_text(self, played_s: float) -> str:
+        if self.outbox.made_s and played_s >= self.outbox.made_s - 1e-3 and self.reason in ("complete", "length_limit"):
+            played_s = math.inf
+        return self.text[: self._marker.heard_chars(played_s)]
+
+    def take_audio(self, max_ms: int, listener: PlaybackClock, ran_dry: bool, now_s: float) -> bytes:
         had_text = self._resumed_by_text_at_s < listener.dry_at_s - _LATE_TEXT_S
         # Once the engine has answered the latest text, any gap is ours.
         is_ours = had_text or self._resumed_by_text_at_s < self._answered_at_s
-        self._underruns += listener.is_dry(now_s) and is_ours and self.job.live
+        self._underruns += ran_dry and is_ours and self.job.live
         self._answered_at_s = now_s
         before_s = self.outbox.taken_s
         packet = self.outbox.take(max_ms)
@@ -135,11 +161,7 @@ class Utterance:
             "first_sound_ms": None if first_sound_s is None else _ms(self._first_packet_s + first_sound_s),
             "rtf": round(self._progress.compute_s / self.outbox.made_s, 4),
             "underruns": self._underruns,
-        }
-
-    def _note_first_packet(self, now_s: float) -> None:
-        if self._first_packet_s is None and self._ready_at_s is not None and self.outbox.has_packet:
-            self._first_packet_s = now_s - self._ready_at_s
+        } | ({"align_ms": _ms(self._first_packet_s - (self._first_made_s or 0))} if self._marker.is_aligning else {})
 
 
 def done_event(

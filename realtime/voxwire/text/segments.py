@@ -79,7 +79,7 @@ class Segmenter:
             if skip and window[0].isdigit():
                 skip = 0  # An item's number is spoken; a bullet is not.
             text = window[skip:length].rstrip()
-            if _has_something_to_say(text):
+            if has_something_to_say(text):
                 self._count += 1
                 return Segment(text, start + skip, self._count - 1)
 
@@ -128,5 +128,5 @@ def _forced_length(text: str) -> int:
     return len(text)
 
 
-def _has_something_to_say(text: str) -> bool:
+def has_something_to_say(text: str) -> bool:
     return any(unicodedata.category(c)[0] in "LNS" or c in _SPOKEN_SYMBOLS for c in text)

@@ -9,10 +9,12 @@ from voxwire.errors import RequestError
 from voxwire.session.service import Service
 
 
-def health(get_service: Callable[[], Service]) -> JSONResponse:
+def health(get_service: Callable[[], Service], calls: int) -> JSONResponse:
     try:
-        engine = get_service().engine
+        service = get_service()
     except RequestError as error:
         return JSONResponse({"status": "unavailable", "message": error.message}, 503, {"Retry-After": "1"})
-    state = {"status": "healthy", "model": engine.capabilities.model, "realtime": engine.realtime}
-    return JSONResponse(state | asdict(engine.occupancy()))
+    engine = service.engine
+    model = {"model": engine.capabilities.model, "realtime": engine.realtime, "supports": service.supports()}
+    load = {**asdict(engine.occupancy()), "calls": calls, "first_packet_ms": service.recent_first_packet_ms()}
+    return JSONResponse({"status": "healthy", **model, **load})

@@ -1,6 +1,7 @@
 """The native protocol on a WebSocket."""
 
 import asyncio
+import contextlib
 import json
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
@@ -12,7 +13,7 @@ from voxwire.session.messages import Event, error_event
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 
-_TRY_AGAIN_LATER = 1013
+_POLICY_VIOLATION, _TRY_AGAIN_LATER = 1008, 1013
 
 
 async def serve_stream(socket: WebSocket, get_service: Callable[[], Service], send_timeout_s: float) -> None:
@@ -20,32 +21,47 @@ async def serve_stream(socket: WebSocket, get_service: Callable[[], Service], se
     try:
         session = Session(get_service())
     except RequestError as error:
-        await socket.send_text(json.dumps(error_event(error)))
-        await socket.close(_TRY_AGAIN_LATER, error.message)
+        await refuse(socket, error)
         return
+
+    async def receive(frame: str | bytes) -> None:
+        session.receive(frame)
+        await session.wait_for_room()
+
     try:
-        await converse(socket, session, session.next_output, send_timeout_s)
+        await converse(socket, receive, session.next_output, send_timeout_s, session.ready)
     finally:
         session.close()
 
 
+async def refuse(socket: WebSocket, error: RequestError) -> None:
+    with contextlib.suppress(WebSocketDisconnect):
+        await socket.send_text(json.dumps(error_event(error)))
+        await socket.close(_TRY_AGAIN_LATER if error.code == "overloaded" else _POLICY_VIOLATION)
+
+
 async def converse(
-    socket: WebSocket, session: Session, next_output: Callable[[], Awaitable[Event | bytes]], send_timeout_s: float
+    socket: WebSocket,
+    receive: Callable[[str | bytes], Awaitable[None]],
+    next_output: Callable[[], Awaitable[Event | bytes | None]],
+    send_timeout_s: float,
+    first: Event,
 ) -> None:
-    """Reading has its own task, or a `cancel` would wait behind a blocked send."""
+    """Until the client leaves, or the output is None. Reading has its own task, or a `cancel` would wait on a send."""
 
     async def read() -> None:
         while (frame := await socket.receive())["type"] == "websocket.receive":
             text = frame.get("text")
-            session.receive(frame["bytes"] if text is None else text)
-            await session.wait_for_room()
+            await receive(frame["bytes"] if text is None else text)
             await asyncio.sleep(0)  # A flood of messages must not keep other sessions waiting.
 
     async def write() -> None:
-        while True:
-            output = await next_output()
+        output: Event | bytes | None = first
+        while output is not None:
             async with asyncio.timeout(send_timeout_s):
                 await (socket.send_bytes(output) if isinstance(output, bytes) else socket.send_text(json.dumps(output)))
+            output = await next_output()
+        await socket.close()
 
     await _until_one_ends(read(), write())
 

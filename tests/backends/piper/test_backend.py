@@ -74,7 +74,7 @@ def test_double_brackets_are_not_read_as_phonemes(piper):
 def test_a_segment_of_numbers_is_encoded_in_bounded_pieces(piper):
     stream = piper.open(Segment("777777777 " * 30), 0, Options(seed=0))
     assert len(stream.pending) > 3
-    assert max(map(len, stream.pending)) < 700
+    assert max(len(script.ids) for script in stream.pending) < 700
 
 
 def test_a_voice_whose_windows_differ_runs_whole_with_a_warning(tmp_path, caplog):

@@ -15,10 +15,12 @@ from google.protobuf.message import DecodeError
 from voxwire.audio.pcm import NO_SAMPLES, Samples, agreement_db
 from voxwire.backends.base import Capabilities, Kind, Options, Patch, Voice, Work
 from voxwire.backends.piper.graph import make_noise_an_input, split
-from voxwire.backends.piper.phonemes import Phonemizer
+from voxwire.backends.piper.phonemes import Phonemizer, Script
 from voxwire.backends.piper.render import Feed, Sentence, WholeRenderer, WindowedRenderer
+from voxwire.backends.piper.timing import timing_of
 from voxwire.backends.piper.windows import FULL_WINDOW_S, WindowPlan
 from voxwire.errors import SetupError
+from voxwire.marks.timing import Timing
 from voxwire.text.segments import Segment
 
 _log = logging.getLogger(__name__)
@@ -37,9 +39,11 @@ _LIMITER_KNEE = 0.85
 class PiperStream:
     speaker: int
     random: np.random.Generator
-    pending: deque[list[int]]  # phoneme ids of the sentences to come
+    pending: deque[Script]
     window_s: float
     sentence: Sentence | None = None
+    encoded_frames: int = 0
+    timing: Timing | None = None  # waits for its sentence's first audio
     next_work: Work = field(init=False)
 
 
@@ -60,6 +64,7 @@ class PiperBackend:
             sample_rate=config.sample_rate,
             slots=slots or _SLOTS,
             voices=tuple(dict.fromkeys(["default", *self._speakers])),
+            gives_timing=is_windowed and self._phonemizer.pads_each_phoneme,
         )
 
     def steady_work(self, options: Options) -> Work:
@@ -71,7 +76,7 @@ class PiperBackend:
         return int(self._speakers[voice.name])
 
     def open(self, segment: Segment, voice: int, options: Options, lead_s: float = 0.0) -> PiperStream:
-        sentences = deque(map(self._phonemizer.ids, self._phonemizer.sentences(segment.spoken)))
+        sentences = deque(self._phonemizer.scripts(segment))
         random = np.random.default_rng(options.segment_seed(segment))
         stream = PiperStream(voice, random, sentences, self._windows.first_s(lead_s))
         stream.next_work = self._next_work(stream)
@@ -81,7 +86,10 @@ class PiperBackend:
         (stream,) = streams  # Batching gains nothing on a CPU.
         samples = self._advance(stream)
         stream.next_work = self._next_work(stream)
-        return [Patch(_limited(samples * self._gain), last=stream.sentence is None and not stream.pending)]
+        timing = None
+        if samples.size:
+            timing, stream.timing = stream.timing, None
+        return [Patch(_limited(samples * self._gain), stream.sentence is None and not stream.pending, timing=timing)]
 
     def close(self, stream: PiperStream) -> None:
         stream.sentence = None
@@ -90,9 +98,15 @@ class PiperBackend:
         if stream.sentence is None and not stream.pending:
             return NO_SAMPLES
         if isinstance(self._renderer, WholeRenderer):
-            return self._renderer.render(self._feed(stream.pending.popleft(), stream.speaker), stream.random)
+            return self._renderer.render(self._feed(stream.pending.popleft().ids, stream.speaker), stream.random)
         if stream.sentence is None:
-            stream.sentence = self._renderer.encode(self._feed(stream.pending.popleft(), stream.speaker), stream.random)
+            script = stream.pending.popleft()
+            stream.sentence = self._renderer.encode(self._feed(script.ids, stream.speaker), stream.random)
+            frames = stream.encoded_frames + np.concatenate([[0], np.cumsum(stream.sentence.frames_per_id)])
+            stream.encoded_frames = int(frames[-1])
+            if self.capabilities.gives_timing:
+                edges_s = frames[[0, *script.first_ids, -1]] * self._frame_s
+                stream.timing = timing_of(script.phonemes, script.owners, edges_s.tolist())
             return NO_SAMPLES
         samples = self._renderer.render(stream.sentence, int(stream.next_work.size))
         stream.window_s = self._windows.after_s(stream.window_s)
@@ -105,7 +119,7 @@ class PiperBackend:
             left, window = stream.sentence.frames_left, self._frames(stream.window_s)
             # A short last window would be nearly all context.
             return self._window_work(left if left < 1.25 * window else window)
-        ids = len(stream.pending[0]) if stream.pending else 1
+        ids = len(stream.pending[0].ids) if stream.pending else 1
         return Work(_WHOLE, ids, ids * _S_PER_ID) if isinstance(self._renderer, WholeRenderer) else Work(_ENCODE, ids)
 
     def _window_work(self, frames: int) -> Work:
@@ -132,8 +146,7 @@ class PiperBackend:
             raise SetupError(f"{model_path} is not a Piper voice: it lacks the inputs input, input_lengths and scales")
         noise_inputs = make_noise_an_input(model)
         whole = WholeRenderer(model, noise_inputs, threads)
-        phonemes = [phoneme for sentence in self._phonemizer.sentences(_CHECK_TEXT) for phoneme in sentence]
-        feed = self._feed(self._phonemizer.ids(phonemes), self._speakers["default"])
+        feed = self._feed(self._phonemizer.scripts(Segment(_CHECK_TEXT))[0].ids, self._speakers["default"])
         try:
             windowed = WindowedRenderer(split(model, noise_inputs), threads)
             sample, window_cost_s = _check(windowed, whole, feed)

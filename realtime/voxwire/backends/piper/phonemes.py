@@ -2,16 +2,32 @@
 
 import json
 import re
+import unicodedata
+from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, cast
 
-from piper import PiperConfig, PiperVoice
+from piper import PhonemeType, PiperConfig, PiperVoice, espeakbridge
 
+from voxwire.backends.piper.timing import owners_of
 from voxwire.errors import SetupError
+from voxwire.text.segments import Segment
+from voxwire.text.words import Word, words_of
 
 # Numbers can swell a segment tenfold, and the encoder's one step grows faster than its input.
 _MAX_PHONEMES = 320
 _RAW_PHONEME_BRACKETS = re.compile(r"\[{2,}|\]{2,}")
+
+
+@dataclass(frozen=True)
+class Script:
+    """One sentence, ready for the model."""
+
+    ids: list[int]
+    phonemes: list[str]
+    owners: list[Word | None]  # of each phoneme
+    first_ids: list[int]  # where each phoneme's ids begin, and where the last one's end
 
 
 class Phonemizer:
@@ -23,7 +39,33 @@ class Phonemizer:
             raise SetupError(f"{settings_path} is not a Piper voice's settings: {error!r}") from error
         self._voice = PiperVoice(session=cast(Any, None), config=self.config)
 
-    def sentences(self, text: str) -> list[list[str]]:
+    def scripts(self, segment: Segment) -> list[Script]:
+        sentences, words = self._sentences(segment.spoken), words_of(segment)
+        spoken = [phoneme for sentence in sentences for phoneme in (*sentence, " ")]
+        owners = owners_of(spoken, words, [self._alone(word) for word in words])
+        scripts, start = list[Script](), 0
+        for phonemes in sentences:
+            own = owners[start : start + len(phonemes)]
+            # A word that was cut in two is marked in its first part.
+            marked = {word for script in scripts for word in script.owners}
+            scripts.append(self._script(phonemes, [None if word in marked else word for word in own]))
+            start += len(phonemes) + 1
+        return scripts
+
+    @property
+    def pads_each_phoneme(self) -> bool:
+        """Only then do a script's `first_ids` hold."""
+        return bool(self.config.phoneme_type != PhonemeType.PINYIN)
+
+    def _script(self, phonemes: list[str], owners: list[Word | None]) -> Script:
+        id_map = self.config.phoneme_id_map
+        pad = len(id_map["_"])
+        counts = (len(id_map[phoneme]) + pad if phoneme in id_map else 0 for phoneme in phonemes)
+        # A phoneme starts with the pad before it: measured against the audio, that is where its sound begins.
+        first_ids = list(accumulate(counts, initial=len(id_map["^"])))
+        return Script(list(self._voice.phonemes_to_ids(phonemes)), phonemes, owners, first_ids)
+
+    def _sentences(self, text: str) -> list[list[str]]:
         pieces = []
         for phonemes in self._voice.phonemize(_RAW_PHONEME_BRACKETS.sub(" ", text)):
             while len(phonemes) > _MAX_PHONEMES:
@@ -33,5 +75,9 @@ class Phonemizer:
             pieces.append(phonemes)
         return [piece for piece in pieces if any(phoneme.isalnum() for phoneme in piece)]
 
-    def ids(self, phonemes: list[str]) -> list[int]:
-        return list(self._voice.phonemes_to_ids(phonemes))
+    def _alone(self, word: Word) -> list[str]:
+        text = _RAW_PHONEME_BRACKETS.sub(" ", Segment(word.text).spoken)
+        if self.config.phoneme_type != PhonemeType.ESPEAK:
+            return [phoneme for sentence in self._voice.phonemize(text) for phoneme in sentence]
+        # Straight to espeak, which `_sentences` has just set to this voice: setting it costs more than a word does.
+        return list(unicodedata.normalize("NFD", "".join(clause[0] for clause in espeakbridge.get_phonemes(text))))

@@ -1,0 +1,1 @@
+"""Private. When each word and mouth shape happens in the audio."""

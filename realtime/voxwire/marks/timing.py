@@ -1,0 +1,30 @@
+"""Words and visemes, in seconds from the start of their segment's audio."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from voxwire.text.words import Word
+
+
+class TimedWord(NamedTuple):
+    word: Word
+    start_s: float
+    end_s: float
+
+
+class TimedViseme(NamedTuple):
+    viseme: str
+    start_s: float
+    end_s: float
+
+
+@dataclass
+class Timing:
+    words: list[TimedWord] = field(default_factory=list)
+    visemes: list[TimedViseme] = field(default_factory=list)
+
+    def add_viseme(self, viseme: str, start_s: float, end_s: float) -> None:
+        """One that repeats the last lengthens it."""
+        if self.visemes and self.visemes[-1].viseme == viseme:
+            start_s = self.visemes.pop().start_s
+        self.visemes.append(TimedViseme(viseme, start_s, end_s))

@@ -1,0 +1,26 @@
+"""The words of a segment, as they stand in the client's text."""
+
+import re
+from typing import NamedTuple
+
+from voxwire.text.segments import Segment, has_something_to_say
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Han, where each character counts as a word
+_OPENERS = "“‘「『（《【"
+_WORD = re.compile(rf"[{_OPENERS}]*[{_UNSPACED}][^\w\s{_OPENERS}$¥€£]*|[^\s{_UNSPACED}—]+—?")
+
+
+class Word(NamedTuple):
+    """With its punctuation. `start` and `end` count code points in the utterance."""
+
+    text: str
+    start: int
+    end: int
+
+
+def words_of(segment: Segment) -> list[Word]:
+    return [
+        Word(match[0], segment.start + match.start(), segment.start + match.end())
+        for match in _WORD.finditer(segment.text)
+        if has_something_to_say(match[0])
+    ]

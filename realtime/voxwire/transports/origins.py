@@ -1,0 +1,40 @@
+"""Which web pages may call. CORS alone would let WebSockets and simple POSTs through."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from voxwire.errors import RequestError, quoted
+from voxwire.transports.responses import error_response
+
+_log = logging.getLogger(__name__)
+
+_THIS_MACHINE = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
+
+
+class OriginGuard:
+    """Pages on the browser's own machine and the server's own page always may; others only if listed."""
+
+    def __init__(self, app: ASGIApp, listed: Sequence[str]) -> None:
+        self._cors = CORSMiddleware(
+            app, listed, ["*"], ["*"], allow_origin_regex=_THIS_MACHINE.pattern, expose_headers=["Location", "Link"]
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        origin = headers.get("origin")
+        if origin is None or origin.partition("://")[2] == headers.get("host") or self._cors.is_allowed_origin(origin):
+            await self._cors(scope, receive, send)
+            return
+        # A browser hides the refusal from the page, so the operator needs to see it.
+        message = f"pages from {quoted(origin)} may not call this server: add the origin to cors_origins"
+        _log.warning("%s", message)
+        refusal = (
+            error_response(RequestError("unauthorized", message), 403) if scope["type"] == "http" else WebSocketClose()
+        )
+        await refusal(scope, receive, send)

@@ -1,0 +1,1 @@
+"""Private. Calls over WebRTC."""

@@ -1,0 +1,158 @@
+"""One call: a session whose audio goes out on a track, and whose events go to everything that controls it."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from aiortc import (
+    RTCConfiguration,
+    RTCDataChannel,
+    RTCIceServer,
+    RTCPeerConnection,
+    RTCRtpSender,
+    RTCSessionDescription,
+)
+
+from voxwire.audio.pcm import FRAME_MS
+from voxwire.config import WebRtcConfig
+from voxwire.errors import RequestError
+from voxwire.session.messages import Event
+from voxwire.session.service import Service
+from voxwire.session.session import Session
+from voxwire.transports.webrtc.ice import Sockets
+from voxwire.transports.webrtc.track import SpeechTrack
+
+_log = logging.getLogger(__name__)
+
+_MAX_CONTROLLERS = 4
+_MAX_UNSENT_BYTES = 1 << 20  # on a data channel; past it, the channel is closed
+_WATCH_S = 0.25
+
+
+class Controller(Protocol):
+    def send(self, event: Event) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Call:
+    def __init__(self, service: Service, config: WebRtcConfig, sockets: Sockets, on_end: Callable[[], object]) -> None:
+        self._config, self._sockets, self._on_end = config, sockets, on_end
+        self._session = Session(service, is_paced=True)
+        self.ready = self._session.ready
+        self._controllers: list[Controller] = []
+        servers = [RTCIceServer(server.url, server.username, server.credential) for server in config.ice_servers]
+        self._peer = RTCPeerConnection(RTCConfiguration(iceServers=servers))  # An empty list, or aiortc asks Google.
+        self._peer.on("datachannel", self._on_channel)
+        self._should_end = asyncio.Event()
+        self._peer.on("connectionstatechange", self._on_state)
+        self._life: asyncio.Task[None] | None = None
+
+    async def answer(self, offer: str) -> str:
+        """Whatever happens here, the call ends by itself or by `hang_up`."""
+        try:
+            audio = self._peer.addTransceiver(SpeechTrack(self._next_frame), "sendonly")
+            codecs = RTCRtpSender.getCapabilities("audio").codecs
+            audio.setCodecPreferences([codec for codec in codecs if codec.mimeType == "audio/opus"])
+            await self._peer.setRemoteDescription(RTCSessionDescription(offer, "offer"))
+            for other in self._peer.getTransceivers():
+                if other is not audio and not other.stopped:
+                    other.direction = "inactive"  # Video that nobody reads would pile up.
+            self._sockets.install(self._peer)
+            await self._peer.setLocalDescription()
+        except BaseException as error:
+            self._should_end.set()
+            if isinstance(error, Exception) and not isinstance(error, RequestError):
+                raise RequestError("invalid_request", f"the offer cannot be answered: {error!r}"[:200]) from error
+            raise
+        finally:
+            self._life = asyncio.create_task(self._live())
+        return self._peer.localDescription.sdp
+
+    def attach(self, controller: Controller) -> None:
+        if len(self._controllers) >= _MAX_CONTROLLERS:
+            raise RequestError("rate_limited", f"a call can have {_MAX_CONTROLLERS} channels and sockets")
+        self._controllers.append(controller)
+
+    def detach(self, controller: Controller) -> None:
+        if controller in self._controllers:
+            self._controllers.remove(controller)
+
+    def receive(self, frame: str | bytes) -> None:
+        if not self._should_end.is_set():
+            self._session.receive(frame)
+            self._send_replies()
+
+    async def hang_up(self) -> None:
+        self._should_end.set()
+        if self._life:
+            await asyncio.shield(self._life)
+
+    async def _live(self) -> None:
+        answered_s = time.monotonic()
+        try:
+            while not self._should_end.is_set():
+                is_connected, now_s = self._peer.connectionState == "connected", time.monotonic()
+                if now_s - (self._sockets.last_heard_s if is_connected else answered_s) > self._config.peer_timeout_s:
+                    cause = "the peer went silent" if is_connected else "it never connected"
+                    _log.info("call session=%s ended: %s", self._session.id, cause)
+                    break
+                self._send_replies()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._should_end.wait(), _WATCH_S)
+        finally:
+            self._should_end.set()
+            self._session.close()
+            self._send_replies()
+            for controller in list(self._controllers):
+                controller.close()
+            try:
+                await self._peer.close()
+            finally:
+                self._on_end()
+
+    def _on_state(self) -> None:
+        if self._peer.connectionState in ("failed", "closed"):
+            self._should_end.set()
+
+    def _on_channel(self, channel: RTCDataChannel) -> None:
+        controller = _ChannelController(channel)
+        try:
+            self.attach(controller)
+        except RequestError:
+            controller.close()
+            return
+        controller.send(self.ready)
+        channel.on("message", self.receive)
+        channel.on("close", lambda: self.detach(controller))
+
+    def _next_frame(self) -> bytes:
+        while isinstance(output := self._session.take(FRAME_MS), dict):
+            self._broadcast(output)
+        return output or b""
+
+    def _send_replies(self) -> None:
+        while reply := self._session.take_reply():
+            self._broadcast(reply)
+
+    def _broadcast(self, event: Event) -> None:
+        for controller in list(self._controllers):
+            controller.send(event)
+
+
+class _ChannelController:
+    def __init__(self, channel: RTCDataChannel) -> None:
+        self._channel = channel
+
+    def send(self, event: Event) -> None:
+        if self._channel.bufferedAmount > _MAX_UNSENT_BYTES:
+            self.close()
+        elif self._channel.readyState == "open":
+            self._channel.send(json.dumps(event))
+
+    def close(self) -> None:
+        self._channel.close()

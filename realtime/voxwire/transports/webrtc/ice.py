@@ -1,0 +1,145 @@
+"""The only code that reaches into aiortc and aioice, which have no settings for addresses or ports.
+
+pyproject.toml pins the versions that this is known to fit.
+"""
+
+import asyncio
+import ipaddress
+import logging
+import random
+import socket
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from aioice import ice
+from aioice.candidate import Candidate, candidate_foundation, candidate_priority
+from aiortc import RTCPeerConnection, RTCRtpReceiver
+from aiortc.rtp import RtpPacket
+
+from voxwire.errors import RequestError
+
+_log = logging.getLogger(__name__)
+
+_SERVER_TIMEOUT_S = 2
+
+
+class Sockets:
+    """Makes a peer connection listen where it is told to, and notes when its peer was last heard."""
+
+    def __init__(
+        self, addresses: Sequence[str], ports: Sequence[int] = (0,), public_address: str | None = None
+    ) -> None:
+        self._addresses, self._ports, self._public_address = addresses, ports, public_address
+        self.last_heard_s = time.monotonic()
+
+    def install(self, peer: RTCPeerConnection) -> None:
+        """Call it just before `setLocalDescription`, which gathers."""
+        transports = [transceiver.sender.transport for transceiver in peer.getTransceivers()]
+        for connection in {t.transport._connection for t in transports + ([peer.sctp.transport] if peer.sctp else [])}:
+            self._patch(connection)
+
+    def _patch(self, connection: Any) -> None:
+        relay_only = connection.get_component_candidates
+
+        async def gather(component: int, addresses: list[str]) -> list[Candidate]:
+            hosts = [await self._bind(connection, address, component) for address in self._addresses]
+            reflexive, relayed = await asyncio.gather(
+                _reflexive(hosts, connection.stun_server), relay_only(component, [], _SERVER_TIMEOUT_S)
+            )
+            if connection.turn_server and not relayed:
+                _log.warning("the TURN server %s:%s gave no relay", *connection.turn_server)
+            return [*(host.local_candidate for host in hosts), *self._public(hosts), *reflexive, *relayed]
+
+        def noting(receive: Callable[..., None]) -> Callable[..., None]:
+            def note(*arguments: Any) -> None:
+                self.last_heard_s = time.monotonic()
+                receive(*arguments)
+
+            return note
+
+        connection.get_component_candidates = gather
+        connection.data_received = noting(connection.data_received)
+        connection.check_incoming = noting(connection.check_incoming)
+
+    async def _bind(self, connection: Any, address: str, component: int) -> ice.StunProtocol:
+        bound = _bound_socket(address, self._ports)
+        _, protocol = await asyncio.get_running_loop().create_datagram_endpoint(
+            lambda: ice.StunProtocol(connection), sock=bound
+        )
+        foundation, priority = candidate_foundation("host", "udp", address), candidate_priority(component, "host")
+        protocol.local_candidate = Candidate(
+            foundation, component, "udp", priority, address, bound.getsockname()[1], "host"
+        )
+        connection._protocols.append(protocol)
+        return protocol
+
+    def _public(self, hosts: list[ice.StunProtocol]) -> list[Candidate]:
+        """A forwarded port keeps its number."""
+        if (address := self._public_address) is None:
+            return []
+        owns = [host.local_candidate for host in hosts if (":" in host.local_candidate.host) == (":" in address)]
+        outward = [own for own in owns if not is_loopback(own.host)] or owns
+        foundation = candidate_foundation("host", "udp", address)
+        return [Candidate(foundation, c.component, "udp", c.priority, address, c.port, "host") for c in outward]
+
+
+def addresses_for(host: str) -> list[str]:
+    """The addresses that a server listening on `host` takes calls on."""
+    if host in ("0.0.0.0", "::"):
+        return [*ice.get_host_addresses(use_ipv4=True, use_ipv6=host == "::"), "127.0.0.1"]
+    return [host if ":" in host else socket.gethostbyname(host)]
+
+
+def is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback
+
+
+def watch_packets(receiver: RTCRtpReceiver, watcher: Callable[[RtpPacket], None]) -> None:
+    """Shows each packet as it arrives, before the jitter buffer."""
+    target: Any = receiver
+    handle = target._handle_rtp_packet
+
+    async def watch(packet: RtpPacket, *arguments: Any, **named: Any) -> None:
+        watcher(packet)
+        await handle(packet, *arguments, **named)
+
+    target._handle_rtp_packet = watch
+
+
+def _bound_socket(address: str, ports: Sequence[int]) -> socket.socket:
+    udp = _udp_socket(address)
+    first, cause = random.randrange(len(ports)), None  # A port just freed may still get its last peer's packets.
+    for offset in range(len(ports)):
+        try:
+            udp.bind((address, ports[(first + offset) % len(ports)]))
+        except OSError as error:
+            cause = error.strerror
+        else:
+            return udp
+    udp.close()
+    raise RequestError("overloaded", f"no UDP port from {ports[0]} to {ports[-1]} is free on {address}: {cause}")
+
+
+async def _reflexive(hosts: list[ice.StunProtocol], server: tuple[str, int] | None) -> list[Candidate]:
+    if server is None:
+        return []
+    ipv4 = [host for host in hosts if ":" not in host.local_candidate.host]
+    outward = [host for host in ipv4 if not is_loopback(host.local_candidate.host)] or ipv4
+    asking = (asyncio.wait_for(ice.server_reflexive_candidate(host, server), _SERVER_TIMEOUT_S) for host in outward)
+    answers = [
+        answer[0] for answer in await asyncio.gather(*asking, return_exceptions=True) if isinstance(answer, tuple)
+    ]
+    if not answers:
+        _log.warning("the STUN server %s:%s did not answer", *server)
+    return answers
+
+
+def check_bindable(addresses: Sequence[str]) -> None:
+    for address in addresses:
+        with _udp_socket(address) as udp:
+            udp.bind((address, 0))
+
+
+def _udp_socket(address: str) -> socket.socket:
+    return socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM)

@@ -1,0 +1,145 @@
+"""`/v1/webrtc`: offers in, answers out, and the control socket of each call."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import Callable
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Route, WebSocketRoute
+from starlette.websockets import WebSocket
+
+from voxwire.config import IceServer, WebRtcConfig
+from voxwire.errors import RequestError, SetupError, quoted
+from voxwire.session.messages import Event
+from voxwire.session.service import Service
+from voxwire.transports.responses import error_response, read_body
+from voxwire.transports.webrtc.call import Call
+from voxwire.transports.webrtc.ice import Sockets, addresses_for, check_bindable, is_loopback
+from voxwire.transports.webrtc.offer import safe_offer
+from voxwire.transports.websocket import converse, refuse
+from voxwire.validation import explain
+
+_PATH = "/v1/webrtc"
+_MAX_OFFER_BYTES = 64 * 1024
+_MAX_UNSENT_EVENTS = 1024  # on a control socket; past it, the socket is closed
+_NO_CALL = "there is no such call: it may have ended"
+
+
+class _JsonOffer(BaseModel):
+    sdp: str
+    type: Literal["offer"]
+
+
+class Signalling:
+    def __init__(
+        self, config: WebRtcConfig, host: str, get_service: Callable[[], Service], send_timeout_s: float
+    ) -> None:
+        self._config, self._get_service, self._send_timeout_s = config, get_service, send_timeout_s
+        try:
+            self._addresses = addresses_for(config.bind_address or host)
+            check_bindable(self._addresses)
+        except OSError as error:
+            raise SetupError(f"cannot take calls on {config.bind_address or host}: {error.strerror}") from error
+        self._ports = range(config.udp_ports[0], config.udp_ports[1] + 1) if config.udp_ports else [0]
+        self.calls: dict[str, Call] = {}  # past `max_calls`, offers are refused
+        self.routes: list[BaseRoute] = [
+            Route(_PATH, self._offer, methods=["POST"]),
+            Route(_PATH, self._describe, methods=["OPTIONS"]),
+            Route(_PATH + "/{id}", self._hang_up, methods=["DELETE"]),
+            WebSocketRoute(_PATH + "/{id}/stream", self._control),
+        ]
+
+    async def close(self) -> None:
+        await asyncio.gather(*(call.hang_up() for call in list(self.calls.values())))
+
+    async def _describe(self, _: Request) -> Response:
+        return Response(status_code=204, headers={"Accept-Post": "application/sdp, application/json"} | self._links())
+
+    async def _offer(self, request: Request) -> Response:
+        kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if kind not in ("application/sdp", "application/json"):
+            message = f"Content-Type must be application/sdp or application/json, got {quoted(kind)}"
+            return error_response(RequestError("invalid_request", message), 415)
+        sdp = _sdp_in(await read_body(request, _MAX_OFFER_BYTES), is_json=kind == "application/json")
+        # A relay carries packets beyond this machine whatever the server is bound to.
+        has_relay = any(server.url.startswith("turn") for server in self._config.ice_servers)
+        offer = safe_offer(sdp, loopback_only=all(map(is_loopback, self._addresses)) and not has_relay)
+        if len(self.calls) >= self._config.max_calls:
+            raise RequestError("overloaded", f"{len(self.calls)} calls are open, which is the limit; try again later")
+        id_ = secrets.token_urlsafe(18)
+        sockets = Sockets(self._addresses, self._ports, self._config.public_address)
+        call = self.calls[id_] = Call(self._get_service(), self._config, sockets, lambda: self.calls.pop(id_))
+        answer = await call.answer(offer)
+        headers = {"Location": f"{request.scope.get('root_path', '')}{_PATH}/{id_}"} | self._links()
+        if kind == "application/json":
+            return JSONResponse({"sdp": answer, "type": "answer"}, 201, headers)
+        return Response(answer, 201, headers, media_type=kind)
+
+    async def _hang_up(self, request: Request) -> Response:
+        if (call := self.calls.get(request.path_params["id"])) is None:
+            return error_response(RequestError("invalid_request", _NO_CALL), 404)
+        await call.hang_up()
+        return Response()
+
+    async def _control(self, socket: WebSocket) -> None:
+        await socket.accept()
+        controller = _SocketController()
+        try:
+            if (call := self.calls.get(socket.path_params["id"])) is None:
+                raise RequestError("invalid_request", _NO_CALL)
+            call.attach(controller)
+        except RequestError as error:
+            await refuse(socket, error)
+            return
+
+        async def receive(frame: str | bytes) -> None:
+            call.receive(frame)
+
+        try:
+            await converse(socket, receive, controller.events.get, self._send_timeout_s, call.ready)
+        finally:
+            call.detach(controller)
+
+    def _links(self) -> dict[str, str]:
+        """How WHEP hands STUN and TURN servers to a client."""
+        return {"Link": ", ".join(map(_link, self._config.ice_servers))} if self._config.ice_servers else {}
+
+
+class _SocketController:
+    def __init__(self) -> None:
+        self.events: asyncio.Queue[Event | None] = asyncio.Queue()
+        self._is_closed = False
+
+    def send(self, event: Event) -> None:
+        if self.events.qsize() >= _MAX_UNSENT_EVENTS:
+            self.close()
+        if not self._is_closed:
+            self.events.put_nowait(event)
+
+    def close(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            self.events.put_nowait(None)
+
+
+def _sdp_in(body: bytes, is_json: bool) -> str:
+    try:
+        text = body.decode("utf-8-sig")
+        return _JsonOffer.model_validate_json(text).sdp if is_json else text
+    except UnicodeDecodeError as error:
+        raise RequestError("invalid_request", "the offer is not UTF-8 text") from error
+    except ValidationError as error:
+        raise RequestError(
+            "invalid_request", f"the body must be {{sdp, type}}: {explain(error, _JsonOffer)}"
+        ) from error
+
+
+def _link(server: IceServer) -> str:
+    secrets_ = {"username": server.username, "credential": server.credential}
+    return "; ".join(
+        [f"<{server.url}>", 'rel="ice-server"', *(f"{k}={json.dumps(v)}" for k, v in secrets_.items() if v)]
+    )

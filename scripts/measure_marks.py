@@ -1,0 +1,79 @@
+"""How far the estimate's and the aligner's word starts are from Piper's own, which they are not shown.
+
+    python scripts/measure_marks.py [VOICE ...]
+
+Both hear the audio as VoxCPM2 would give it: 160 ms at a time, at 48 kHz. The aligner runs as often as it can, which
+gives it the least to go on.
+"""
+
+import sys
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from voxwire.audio.convert import resample
+from voxwire.audio.pcm import Samples
+from voxwire.backends.base import Options, Voice
+from voxwire.backends.piper.backend import PiperBackend
+from voxwire.backends.piper.files import find_voice
+from voxwire.bench.prompts import PROMPTS
+from voxwire.config import MarksConfig
+from voxwire.marks.alignment import Alignment, Recognizer
+from voxwire.marks.estimate import Estimator, Pace
+from voxwire.marks.recognizer import CtcRecognizer
+from voxwire.marks.timing import TimedWord
+from voxwire.text.segments import Segment
+from voxwire.text.words import Word
+
+RATE, PATCH_SAMPLES = 48000, 7680
+VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
+
+
+def speak(piper: PiperBackend, text: str) -> tuple[Samples, list[TimedWord]]:
+    stream = piper.open(Segment(text), piper.prepare_voice(Voice()), Options(seed=0), lead_s=9.0)
+    patches = piper.step([stream])
+    while not patches[-1].last:
+        patches += piper.step([stream])
+    samples = resample(np.concatenate([patch.samples for patch in patches]), piper.capabilities.sample_rate, RATE)
+    return samples, [word for patch in patches if patch.timing for word in patch.timing.words]
+
+
+def patches_of(samples: Samples) -> Iterator[tuple[Samples, bool]]:
+    for start in range(0, samples.size, PATCH_SAMPLES):
+        yield samples[start : start + PATCH_SAMPLES], start + PATCH_SAMPLES >= samples.size
+
+
+def estimated(words: list[Word], samples: Samples) -> Iterator[TimedWord]:
+    estimator = Estimator(words, RATE, Pace())
+    for patch in patches_of(samples):
+        estimator.hear(*patch)
+        yield from estimator.timing().words
+
+
+def aligned(recognizer: Recognizer, words: list[Word], samples: Samples) -> Iterator[TimedWord]:
+    alignment = Alignment(recognizer, words, RATE)
+    for patch in patches_of(samples):
+        alignment.hear(*patch)
+        while alignment.can_advance:
+            yield from alignment.advance().words
+
+
+def errors_ms(piper: PiperBackend, recognizer: Recognizer, texts: Sequence[str]) -> dict[str, list[float]]:
+    errors: dict[str, list[float]] = {"estimate": [], "aligned": []}
+    for text in texts:
+        samples, truth = speak(piper, text)
+        words = [timed.word for timed in truth]
+        for source, found in (
+            ("estimate", estimated(words, samples)),
+            ("aligned", aligned(recognizer, words, samples)),
+        ):
+            errors[source] += [1000 * abs(a.start_s - b.start_s) for a, b in zip(found, truth, strict=True)]
+    return errors
+
+
+if __name__ == "__main__":
+    model = CtcRecognizer(MarksConfig().aligner)
+    for voice in sys.argv[1:] or VOICES:
+        for source, errors in errors_ms(PiperBackend(find_voice(voice), threads=2), model, PROMPTS).items():
+            median, p90, worst = np.percentile(errors, [50, 90, 100])
+            print(f"{voice:24}{source:10}{len(errors)} words: median {median:.0f} ms, p90 {p90:.0f}, worst {worst:.0f}")

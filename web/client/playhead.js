@@ -1,0 +1,83 @@
+// Knows which moment of which utterance is being heard, and fires its marks then.
+
+const LEVEL_MS = 20;
+
+export class Playhead {
+  #emit;
+  #utterances = new Map();
+  // Stretches of unbroken playback, oldest first: sample `fromMs` of `id` is heard at page time `atMs`.
+  #runs = [];
+
+  constructor(emit) {
+    this.#emit = emit;
+  }
+
+  note(event) {
+    if (event.type === "start") {
+      this.#utterances.set(event.id, { words: [], visemes: [], levels: [], level: -1, endMs: Infinity, began: false });
+    }
+    const utterance = this.#utterances.get(event.id);
+    if (!utterance) return;
+    if (event.type === "marks") {
+      utterance.words.push(...event.words);
+      utterance.visemes.push(...event.visemes);
+      utterance.levels.push(...event.levels.values);
+    } else if (event.type === "done") {
+      utterance.endMs = event.audio_ms;
+    }
+  }
+
+  play(id, fromMs, atMs) {
+    this.pause(id, fromMs);
+    if (this.#utterances.has(id)) this.#runs.push({ id, fromMs, atMs, toMs: Infinity });
+  }
+
+  /** Its audio ran out at `toMs`, for now. */
+  pause(id, toMs) {
+    const run = this.#runs.findLast((run) => run.id === id);
+    if (run) run.toMs = Math.min(run.toMs, toMs);
+  }
+
+  /** What is being heard at that time, or was last. */
+  position(nowMs) {
+    const run = this.#runs.findLast((run) => run.atMs <= nowMs) ?? this.#runs[0];
+    if (run) return { id: run.id, ms: this.#reached(run, nowMs) };
+    const [id] = this.#utterances.keys();
+    return id === undefined ? null : { id, ms: 0 };
+  }
+
+  tick(nowMs) {
+    for (const run of this.#runs.filter((run) => run.atMs <= nowMs)) {
+      const utterance = this.#utterances.get(run.id);
+      if (!utterance) continue;
+      const ms = this.#reached(run, nowMs);
+      const { id } = run;
+      if (!utterance.began) this.#emit("began", { id });
+      utterance.began = true;
+      // A mark at the very end of a run belongs to the audio after the gap.
+      while (utterance.words[0]?.start_ms < ms) this.#emit("word", { id, ...utterance.words.shift() });
+      while (utterance.visemes[0]?.start_ms < ms) this.#emit("viseme", { id, ...utterance.visemes.shift() });
+      const level = Math.min(Math.floor(ms / LEVEL_MS), utterance.levels.length - 1);
+      if (level > utterance.level) this.#emit("level", { id, value: utterance.levels[(utterance.level = level)] });
+      if (ms >= utterance.endMs - 1) this.#finish(id);
+    }
+    while (this.#runs[1]?.atMs <= nowMs) this.#runs.shift();
+  }
+
+  clear() {
+    for (const id of [...this.#utterances.keys()]) this.#finish(id);
+  }
+
+  #reached(run, nowMs) {
+    const endMs = this.#utterances.get(run.id).endMs;
+    return Math.min(run.fromMs + Math.max(0, nowMs - run.atMs), run.toMs, endMs);
+  }
+
+  #finish(id) {
+    const utterance = this.#utterances.get(id);
+    if (!this.#utterances.delete(id)) return;
+    this.#runs = this.#runs.filter((run) => run.id !== id);
+    if (utterance.began) this.#emit("viseme", { id, viseme: "sil" });
+    this.#emit("ended", { id });
+  }
+}

@@ -1,0 +1,35 @@
+// Keeps an utterance's audio, for saving as a WAV file.
+
+const SAMPLE_RATE = 48000;
+
+export class Recording {
+  #chunks = [];
+
+  get isEmpty() {
+    return !this.#chunks.length;
+  }
+
+  /** `pcm` is an Int16Array. */
+  add(pcm) {
+    this.#chunks.push(pcm);
+  }
+
+  save(name) {
+    const bytes = this.#chunks.reduce((sum, chunk) => sum + chunk.byteLength, 0);
+    const u32 = (...values) => Uint32Array.from(values);
+    const u16 = (...values) => Uint16Array.from(values);
+    const format = [u32(16), u16(1, 1), u32(SAMPLE_RATE, 2 * SAMPLE_RATE), u16(2, 16)];
+    const parts = ["RIFF", u32(36 + bytes), "WAVEfmt ", ...format, "data", u32(bytes), ...this.#chunks];
+    const href = URL.createObjectURL(new Blob(parts, { type: "audio/wav" }));
+    Object.assign(document.createElement("a"), { href, download: name }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  }
+}
+
+/** A WebRTC track gives no packets, so its sound is taken as it plays. This node, unlike a worklet, needs no HTTPS. */
+export function tap(output, onPcm) {
+  const node = output.context.createScriptProcessor(2048, 1, 1);
+  node.onaudioprocess = ({ inputBuffer }) =>
+    onPcm(Int16Array.from(inputBuffer.getChannelData(0), (sample) => 32767 * Math.max(-1, Math.min(1, sample))));
+  output.connect(node).connect(output.context.destination);
+}

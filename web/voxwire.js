@@ -1,0 +1,158 @@
+// The voxwire client: one API over WebSocket and WebRTC. Only this module's exports are public.
+
+import { VoxwireError } from "./client/error.js";
+import { Playhead } from "./client/playhead.js";
+import { openWebRtc } from "./client/webrtc.js";
+import { openWebSocket } from "./client/websocket.js";
+
+export { VoxwireError };
+
+const TRANSPORTS = { websocket: openWebSocket, webrtc: openWebRtc };
+const CONNECT_TIMEOUT_MS = 10_000;
+const TICK_MS = 10; // a timer, since animation frames stop in a hidden tab
+const MAX_PIECE_CHARS = 8000; // a data channel's messages hold 64 kB
+
+/** Call it from a click or a key press: browsers allow sound only then. */
+export async function connect({ url = new URL(".", import.meta.url), transport = "websocket" } = {}) {
+  if (!Object.hasOwn(TRANSPORTS, transport)) {
+    throw new VoxwireError("invalid_request", `transport must be "websocket" or "webrtc", got "${transport}"`);
+  }
+  const base = new URL(url, location.href);
+  base.pathname = base.pathname.replace(/\/?$/, "/");
+  return Client._open(TRANSPORTS[transport], base);
+}
+
+class Client extends EventTarget {
+  /** The server's `ready` event. */
+  ready = null;
+  /** An AudioNode that carries what is heard, for recording or analysis. */
+  output = null;
+  /** On WebRTC, the address that a backend controls this call through. */
+  callUrl = null;
+
+  #context = new AudioContext({ sampleRate: 48000 });
+  #closing = new AbortController();
+  #link = null;
+  #playhead = new Playhead((type, detail) => this.#emit(type, detail));
+  #timer = setInterval(() => this.#playhead.tick(performance.now()), TICK_MS);
+  #open = new Map(); // id → how to settle its `done`
+  #cancels = [];
+  #isReady = deferred();
+  #lost = null;
+
+  static async _open(openLink, base) {
+    const client = new Client();
+    await client.#connect(openLink, base);
+    return client;
+  }
+
+  /** Queue an utterance. With `more: true`, follow it with `append`s and an `end`. */
+  speak(text = "", { more = false, ...options } = {}) {
+    const id = `js-${Math.random().toString(36).slice(2)}`;
+    const append = (piece) => {
+      for (let at = 0; at < piece.length; at += MAX_PIECE_CHARS) {
+        this.#send({ type: "append", id, text: piece.slice(at, at + MAX_PIECE_CHARS) });
+      }
+    };
+    const isLong = text.length > MAX_PIECE_CHARS;
+    const opening = isLong ? { text: "", more: true } : { text, more };
+    this.#send({ marks: true, ...options, sample_rate: this.#context.sampleRate, type: "speak", id, ...opening });
+    const done = deferred();
+    this.#open.set(id, done);
+    const end = () => this.#send({ type: "end", id });
+    if (isLong) append(text);
+    if (isLong && !more) end();
+    return { id, done: done.promise, append, end, flush: () => this.#send({ type: "flush", id }) };
+  }
+
+  /** Stop everything. Resolves to the `cancelled` event, whose `heard_text` is what the listener got to hear. */
+  async cancel() {
+    const position = this.#link.interrupt([...this.#open.keys()], this.#playhead);
+    const all = this.#ask({ type: "cancel" });
+    // Only this end knows how far the loudspeaker had got.
+    const exact = position && this.#ask({ type: "cancel", id: position.id, played_ms: Math.round(position.ms) });
+    return (await Promise.all([all, exact ?? all]))[1];
+  }
+
+  close() {
+    this.#end(new VoxwireError("connection", "The connection was closed."), false);
+  }
+
+  async #connect(openLink, base) {
+    let stage = "The browser did not allow sound. Connect from a click or a key press.";
+    const deadline = setTimeout(() => this.#end(new VoxwireError("connection", stage), false), CONNECT_TIMEOUT_MS);
+    const opening = async () => {
+      await this.#context.resume();
+      this.#link = await openLink({
+        base,
+        context: this.#context,
+        signal: this.#closing.signal,
+        playhead: this.#playhead,
+        ifStuck: (message) => (stage = message),
+        onEvent: (event) => this.#onEvent(event),
+        onAudio: (detail) => this.#emit("audio", detail),
+        onLost: (error) => this.#end(error, true),
+      });
+      ({ output: this.output, callUrl: this.callUrl = null } = this.#link);
+    };
+    try {
+      await Promise.all([opening(), this.#isReady.promise]);
+    } catch (error) {
+      this.#end(error, false);
+      throw this.#lost;
+    } finally {
+      clearTimeout(deadline);
+    }
+  }
+
+  #onEvent(event) {
+    if (event.type === "ready") {
+      this.ready = event;
+      this.#isReady.resolve();
+    } else if (event.type === "error" && !this.ready) {
+      this.#end(new VoxwireError(event.code, event.message), false);
+    } else if (event.type === "done") {
+      const done = this.#open.get(event.id);
+      this.#open.delete(event.id);
+      if (event.error) done?.reject(new VoxwireError(event.error.code, event.error.message));
+      else done?.resolve(event);
+    } else if (event.type === "cancelled") {
+      this.#cancels.shift()?.resolve(event);
+    }
+    this.#playhead.note(event);
+    this.#emit(event.type, event);
+  }
+
+  #ask(message) {
+    this.#send(message);
+    const answer = deferred();
+    this.#cancels.push(answer);
+    return answer.promise;
+  }
+
+  #send(message) {
+    if (this.#lost) throw this.#lost;
+    this.#link.send(JSON.stringify(message));
+  }
+
+  #emit(type, detail) {
+    this.dispatchEvent(new CustomEvent(type, { detail }));
+  }
+
+  #end(error, isUnexpected) {
+    if (this.#lost) return;
+    this.#lost = error;
+    clearInterval(this.#timer);
+    this.#playhead.clear();
+    this.#closing.abort();
+    this.#context.close();
+    for (const waiter of [this.#isReady, ...this.#open.values(), ...this.#cancels]) waiter.reject(error);
+    this.#emit("close", isUnexpected ? error : null);
+  }
+}
+
+function deferred() {
+  const result = {};
+  result.promise = new Promise((resolve, reject) => Object.assign(result, { resolve, reject }));
+  return result;
+}
