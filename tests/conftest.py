@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 from hypothesis import settings
 
@@ -13,6 +14,19 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_real_voices(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
+@pytest.fixture
+async def http():
+    async with httpx.AsyncClient(trust_env=False, timeout=60) as client:
+        yield client
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +49,7 @@ def backend():
 
 
 @pytest.fixture
-async def url(backend):
-    async with serving(backend) as url:
+async def url(backend, tmp_path):
+    async with serving(backend, data_dir=str(tmp_path / "data")) as url:
         yield url
     assert not backend.streams

@@ -1,6 +1,7 @@
 """A model that costs only time, and says what it was given in a way that a test can read."""
 
 import time
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,19 +30,30 @@ class FakeBackend:
     The words CRASH, NAN and RUNAWAY cause what they name. TONE is 500 Hz, and DRAG is slow to make.
     """
 
-    def __init__(self, fixed_s=0.0005, unit_s=0.0001, slots=64, max_batch=64, spend=time.sleep):
+    def __init__(self, fixed_s=0.0005, unit_s=0.0001, slots=64, max_batch=64, spend=time.sleep, clones=False):
         self.capabilities = Capabilities(
-            "fake", "for tests", RATE, slots, ("default", "other"), frozenset({"inference_timesteps"}), True
+            "fake",
+            "for tests",
+            RATE,
+            slots,
+            ("default", "other"),
+            frozenset({"inference_timesteps"} | ({"instructions"} if clones else set())),
+            True,
+            clones,
+            PATCH_S if clones else None,
         )
         self.fixed_s, self.unit_s, self._max_batch, self._spend = fixed_s, unit_s, max_batch, spend
         self.streams = set()
         self.opened = []
+        self.prepared = []
+        self.options = []
         self.batches = []
 
     def steady_work(self, options):
         return Work(Kind("patch", self._max_batch, options.inference_timesteps or 10), 1, PATCH_S)
 
     def prepare_voice(self, voice):
+        self.prepared.append(weakref.ref(voice))
         return voice.name
 
     def open(self, segment, voice, options, lead_s=0.0):
@@ -51,6 +63,7 @@ class FakeBackend:
         )
         self.streams.add(stream)
         self.opened.append(stream.text)
+        self.options.append((voice, options))
         return stream
 
     def step(self, streams):

@@ -52,7 +52,7 @@ def test_a_kubernetes_service_of_our_name_sets_nothing():
     assert load_config(None, links, {}) == Config()
 
 
-@pytest.mark.parametrize(("name", "model"), [("cpu", "piper"), ("gpu", "voxcpm2")])
+@pytest.mark.parametrize(("name", "model"), [("cpu", "piper"), ("gpu", "voxcpm2"), ("livetalking", "auto")])
 def test_the_shipped_files_load(name, model):
     assert load_config(ROOT / "configs" / f"{name}.toml", {}, {}).model == model
 

@@ -4,11 +4,13 @@ import asyncio
 import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
@@ -16,16 +18,23 @@ from voxwire.backends.base import Backend
 from voxwire.backends.catalog import load_backend
 from voxwire.config import Config
 from voxwire.engine.thread import EngineThread
-from voxwire.errors import RequestError, SetupError, require_extra
+from voxwire.errors import RequestError, SetupError, quoted, require_extra
 from voxwire.session.marker import Aligner
+from voxwire.session.messages import DEFAULT_SAMPLE_RATE
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 from voxwire.transports.health import health
+from voxwire.transports.http.context import Context
+from voxwire.transports.http.routes import api_routes
+from voxwire.transports.http.synthesis import Planner
 from voxwire.transports.origins import OriginGuard
 from voxwire.transports.page import page_routes
+from voxwire.transports.request_ids import with_request_ids
 from voxwire.transports.responses import error_response
 from voxwire.transports.webrtc.signalling import Signalling
 from voxwire.transports.websocket import serve_stream
+from voxwire.voices.library import Library
+from voxwire.voices.store import Store
 
 Loader = Callable[[Config], Backend[Any, Any]]
 
@@ -35,21 +44,23 @@ class Application:
 
     def __init__(self, config: Config, load: Loader = load_backend) -> None:
         self._config, self._load = config, load
+        self._store = Store(Path(config.data_dir).expanduser())
         self._service: Service | None = None
         # Twice, so that a client that resumes just too late still hears why its utterance ended.
         self._send_timeout_s = 2 * config.engine.read_timeout_s
         self._aligner: Aligner | None = None
         self._webrtc = Signalling(config.webrtc, config.host, self._get_service, self._send_timeout_s)
+        planner = Planner(refuses_unknown_voices=config.voices.unknown == "error")
         routes = [
             Route("/health", self._health),
-            Route("/v1/audio/voices", self._voices),
+            *api_routes(Context(self._get_service, planner, DEFAULT_SAMPLE_RATE, self._send_timeout_s)),
             WebSocketRoute("/v1/stream", self._stream),
             *self._webrtc.routes,
             *page_routes(),
         ]
-        self.asgi = OriginGuard(
-            Starlette(routes=routes, exception_handlers={RequestError: _refusal}), config.cors_origins
-        )
+        self.routes = routes
+        starlette = Starlette(routes=routes, exception_handlers={RequestError: _refusal, HTTPException: _refusal})
+        self.asgi = with_request_ids(OriginGuard(starlette, config.cors_origins))
 
     async def run(self, on_ready: Callable[[Service], None]) -> None:
         """Until cancelled. Raises if the model does not load, or the engine dies."""
@@ -59,8 +70,10 @@ class Application:
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if stopped.done():
             await stopped
-        service = Service(warm.result(), self._config, self._aligner)
+        engine = warm.result()
         try:
+            voices = Library(self._store, self._config.voices, engine.capabilities)
+            service = Service(engine, self._config, voices, self._aligner)
             await _rehearse(service)
             self._service = service
             on_ready(service)
@@ -68,7 +81,7 @@ class Application:
         finally:
             self._service = None
             await self._webrtc.close()
-            service.engine.stop()
+            engine.stop()
             await stopped
 
     def _load_models(self) -> Backend[Any, Any]:
@@ -91,11 +104,11 @@ class Application:
     async def _stream(self, socket: WebSocket) -> None:
         await serve_stream(socket, self._get_service, self._send_timeout_s)
 
-    async def _voices(self, _: Request) -> Response:
-        return JSONResponse({"voices": self._get_service().engine.capabilities.voices, "uploaded_voices": []})
 
-
-async def _refusal(_: Request, error: Exception) -> Response:
+async def _refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        message = f"{error.detail}: {request.method} {quoted(request.url.path)}; /openapi.json lists the routes"
+        return error_response(RequestError("invalid_request", message), error.status_code)
     assert isinstance(error, RequestError)
     return error_response(error)
 

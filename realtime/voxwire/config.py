@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -87,15 +88,34 @@ class WebRtcConfig(Strict):
         return ports
 
 
+def _network(text: str) -> str:
+    return str(ipaddress.ip_network(text, strict=False))
+
+
+class VoicesConfig(Strict):
+    aliases: dict[str, str] = Field(default_factory=dict)
+    unknown: Literal["default", "error"] = "default"
+    allowed_networks: list[Annotated[str, AfterValidator(_network)]] = Field(default_factory=list)
+    fetch_timeout_s: float = Field(10.0, gt=0)
+    max_stored: int = Field(1000, ge=0)
+    max_prepared: int = Field(32, ge=1)
+
+
+def _default_data_dir() -> str:
+    return str(Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "voxwire")
+
+
 class Config(Strict):
     model: Literal["auto", "voxcpm2", "piper"] = "auto"
     checkpoint: str | None = Field(None, min_length=1)
     device: str = "auto"
     host: str = Field("127.0.0.1", min_length=1)
     port: int = Field(8091, ge=0, le=65535)
+    data_dir: str = Field(default_factory=_default_data_dir, min_length=1)
     cors_origins: list[Annotated[str, AfterValidator(_origin)]] = Field(default_factory=list)
     engine: EngineConfig = EngineConfig()
     limits: LimitsConfig = LimitsConfig()
+    voices: VoicesConfig = VoicesConfig()
     marks: MarksConfig = MarksConfig()
     webrtc: WebRtcConfig = WebRtcConfig()
     voxcpm2: VoxCPM2Config = VoxCPM2Config()

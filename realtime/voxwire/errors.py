@@ -19,10 +19,11 @@ Code = Literal[
 class RequestError(Exception):
     """Ends one message or utterance. The client sees the code and the message."""
 
-    def __init__(self, code: Code, message: str) -> None:
+    def __init__(self, code: Code, message: str, param: str | None = None) -> None:
         super().__init__(message)
         self.code: Code = code
         self.message = message
+        self.param = param  # the field at fault, where one is
 
 
 class SetupError(Exception):

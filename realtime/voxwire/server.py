@@ -13,10 +13,12 @@ from voxwire.app import Application
 from voxwire.config import Config
 from voxwire.errors import SetupError
 from voxwire.session.service import Service
+from voxwire.transports.http.requests import MAX_BODY_BYTES
 
 _log = logging.getLogger(__name__)
 
 # A message over the limit is still read, so that its refusal can name its utterance. Past this, the socket closes.
+# vLLM-Omni's socket takes a recording in one message.
 _READABLE_MESSAGES = 4
 
 
@@ -32,7 +34,7 @@ class Server:
                 application.asgi,
                 ws="websockets-sansio",
                 ws_per_message_deflate=False,
-                ws_max_size=_READABLE_MESSAGES * config.limits.max_message_bytes,
+                ws_max_size=max(_READABLE_MESSAGES * config.limits.max_message_bytes, MAX_BODY_BYTES),
                 lifespan="off",
                 log_config=None,
                 log_level="warning",

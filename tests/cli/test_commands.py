@@ -6,6 +6,7 @@ import wave
 
 import pytest
 
+from tests import recordings
 from voxwire.backends.voxcpm2.networks import Networks
 from voxwire.cli import main
 
@@ -94,3 +95,22 @@ def test_bench_puts_webrtc_beside_the_websocket(capsys):
     assert re.search(r"First sound on WebRTC: [+-]\d+ ms", report)
     assert re.search(r"Setting up a call: \d+ /", report)
     assert re.search(r"webrtc, 2 listeners: \d+\.\d+% of a core", report)
+
+
+def test_voices_are_added_listed_and_removed(piper_url, tmp_path, capsys):
+    def voices(*arguments):
+        return main(["voices", *arguments, "--url", piper_url]), "".join(capsys.readouterr())
+
+    (file := tmp_path / "clip.bin").write_bytes(recordings.wav())
+    assert voices("add", "声 a", str(file)) == (
+        1,
+        "voxwire: consent is required: say how the speaker agreed to be cloned\n",
+    )
+    assert "kept, but piper cannot clone" in voices("add", "声 a", str(file), "--consent", "mine")[1]
+    assert voices("add", "calm", "--description", "a calm voice")[0] == 0
+    assert [line.split(" (")[0] for line in voices("list")[1].splitlines()] == [
+        "default",
+        "calm\tdescription",
+        "声 a\trecording",
+    ]
+    assert [voices("remove", name)[0] for name in ("声 a", "calm", "calm")] == [0, 0, 1]

@@ -208,3 +208,13 @@ def test_admission_follows_the_machine_when_it_slows():
         return sum(s.error is None for s in speeches)
 
     assert (admitted(1), admitted(2)) == (15, 8)
+
+
+def test_a_stream_that_runs_ahead_is_live_up_to_the_lead_and_then_background():
+    simulation = Simulation(CPU, max_lead_s=4)
+    ahead = simulation.speak(0.0, 600, ahead=True)
+    others = [simulation.speak(5.0, 40) for _ in range(12)]
+    simulation.run()
+    assert not any(s.underruns or s.error for s in [ahead, *others])
+    assert ahead.ended_at_s < 60
+    assert min(s.max_lead_s for s in others) >= 4

@@ -4,7 +4,6 @@ import logging
 import re
 import socket
 
-import httpx
 import numpy as np
 import psutil
 import pytest
@@ -22,12 +21,6 @@ from voxwire.client import connect
 from voxwire.transports.webrtc.offer import safe_offer
 
 SDP = {"Content-Type": "application/sdp"}
-
-
-@pytest.fixture
-async def http():
-    async with httpx.AsyncClient(trust_env=False) as client:
-        yield client
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from playwright.async_api import expect
 from tests.conftest import ROOT
 from tests.doubles import FakeBackend
 from tests.hearing import transcribe, word_error_rate
+from tests.recordings import wav
 from tests.serving import serving
 from voxwire.bench.prompts import PROMPTS
 
@@ -110,3 +111,35 @@ async def test_the_example_agent_remembers_only_what_was_heard(page, piper_url):
     finally:
         agent.kill()
         await agent.wait()
+
+
+async def test_voices_are_added_from_a_file_the_microphone_or_words_and_deleted(page, tmp_path):
+    async def add(name):
+        await page.fill("#voice-name", name)
+        await page.click("#add-voice")
+        await expect(page.locator("#voice-outcome")).to_contain_text(f"Added {name}.")
+
+    backend = FakeBackend(clones=True)
+    async with serving(backend, data_dir=str(tmp_path)) as url:
+        await open_page(page, url, "one word")
+        await page.set_input_files("#voice-file", {"name": "a.wav", "mimeType": "audio/wav", "buffer": wav()})
+        await page.fill("#voice-name", "文件")
+        assert not await page.eval_on_selector("#voice-form", "form => form.checkValidity()")
+        await page.check("#consent")
+        await add("文件")
+        await page.select_option("#voice-source", "microphone")
+        await page.click("#record")
+        await expect(page.locator("#record")).to_have_text("Stop")
+        await asyncio.sleep(3)
+        await page.check("#consent")
+        await add("mic")
+        await page.click("#speak")
+        await expect(page.locator("#words .said")).to_have_text("one word")
+        recording = backend.prepared[-1]().reference
+        assert 2 < recording.samples.size / recording.sample_rate < 10
+        await page.select_option("#voice-source", "description")
+        await page.fill("#voice-prompt", "calm")
+        await add("words")
+        page.on("dialog", lambda dialog: dialog.accept())
+        await page.get_by_label("Delete 文件").click()
+        await expect(page.locator("#voice option")).to_have_text(["default", "other", "mic", "words"])

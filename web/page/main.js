@@ -10,6 +10,7 @@ import { Transcript } from "./transcript.js";
 const TOKEN_MS = 45;
 const EXPLANATIONS = {
   overloaded: "The server is too busy",
+  unsupported: "That cannot be done here",
   too_large: "That is too much text",
   unknown_voice: "That voice is gone",
   timeout: "That took too long",
@@ -142,6 +143,6 @@ function options() {
 }
 
 function explain(error) {
-  $("problem").textContent = error.code in EXPLANATIONS ? `${EXPLANATIONS[error.code]}: ${error.message}.` : error.message;
+  $("problem").textContent = error.code in EXPLANATIONS ? `${EXPLANATIONS[error.code]}: ${error.message}` : error.message;
   $("problem").hidden = false;
 }

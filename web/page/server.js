@@ -1,6 +1,7 @@
 // Watches the server, and shows only the controls that its model supports.
 
 import { addToChart } from "./chart.js";
+import { showVoices } from "./voices.js";
 
 const POLL_MS = 1000;
 const status = document.querySelector("#server");
@@ -27,8 +28,7 @@ export async function watchServer() {
 }
 
 async function describe({ supports }) {
-  const { voices } = await (await fetch("v1/audio/voices")).json();
-  document.querySelector("#voice").replaceChildren(...voices.map((name) => new Option(name, name)));
+  await showVoices();
   for (const control of document.querySelectorAll("[data-option]")) {
     control.hidden = !supports.includes(control.dataset.option);
   }

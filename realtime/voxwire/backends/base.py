@@ -20,6 +20,8 @@ class Capabilities:
     voices: tuple[str, ...]
     options: frozenset[str] = frozenset()  # beyond those that the session gives every model
     gives_timing: bool = False
+    can_clone: bool = False
+    token_s: float | None = None  # the audio of one generated token, for a model that has them
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Voice:
     reference: Recording | None = None  # whose timbre to clone
     prompt: Recording | None = None  # speech to continue
     prompt_text: str = ""  # what `prompt` says
+    description: str | None = None  # sessions pass it on as `instructions`
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from voxwire.config import Config, load_config
 
-_CONFIG_FLAGS = ("model", "checkpoint", "device", "host", "port")
+_CONFIG_FLAGS = ("model", "checkpoint", "device", "host", "port", "data_dir")
 
 
 def add_model_flags(parser: ArgumentParser) -> None:
@@ -18,6 +18,10 @@ def add_model_flags(parser: ArgumentParser) -> None:
 def add_checkpoint_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--checkpoint", metavar="DIR_OR_HUB_ID", help="a folder, a hub id, or a Piper voice's name")
     parser.add_argument("--device", help="auto, cpu, mps, cuda or cuda:N")
+
+
+def add_url_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--url", default="http://127.0.0.1:8091", help="the server (%(default)s)")
 
 
 def config_from(arguments: Namespace) -> Config:

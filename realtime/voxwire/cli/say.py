@@ -5,7 +5,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from voxwire.audio.wav import write_wav
+from voxwire.audio.wav import wav_bytes
+from voxwire.cli.flags import add_url_flag
 from voxwire.client import SpeechError, Utterance, connect
 from voxwire.errors import SetupError
 
@@ -15,7 +16,7 @@ _OPTIONS = ("voice", "seed", "sample_rate")
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("text", metavar="TEXT")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="a .wav file")
-    parser.add_argument("--url", default="http://127.0.0.1:8091", help="the server (%(default)s)")
+    add_url_flag(parser)
     parser.add_argument("--voice")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--sample-rate", type=int, metavar="HZ")
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> int:
     if not pcm:
         raise SetupError("the text has nothing to say, so no file was written")
     try:
-        write_wav(output, pcm, utterance.sample_rate)
+        output.write_bytes(wav_bytes(pcm, utterance.sample_rate))
     except OSError as error:
         raise SetupError(f"cannot write {output}: {error.strerror}") from error
     first_packet_ms = done["timing"]["first_packet_ms"]

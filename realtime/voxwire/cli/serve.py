@@ -9,6 +9,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model_flags(parser)
     parser.add_argument("--host", help="the address to listen on (127.0.0.1)")
     parser.add_argument("--port", type=int, help="8091; 0 takes any free port")
+    parser.add_argument("--data-dir", metavar="DIR", help="where voices are kept (~/.local/share/voxwire)")
 
 
 def run(arguments: Namespace) -> int:

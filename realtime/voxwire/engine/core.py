@@ -158,7 +158,7 @@ class Engine:
         job.report(error)
 
     def _end(self, job: Job) -> None:
-        job.ended = True
+        job.ended, job.voice = True, Voice()  # A session remembers its jobs, and must not keep a deleted voice alive.
         self._close(job)
         self._admission.remove(job)
 

@@ -33,7 +33,8 @@ class Job:
     report: Callable[[Report], None]  # called on the engine's thread
     live: bool = True
     speed: float = 1.0
-    held_back_s: float = 0.0  # of its output, which filters keep until more comes
+    held_back_s: float = 0.0  # of its output, which its listener cannot count on
+    runs_ahead: bool = False  # past the lead limit it goes on as background work, and does not wait
 
     segments: deque[Segment] = field(default_factory=deque)  # sessions hand over a few at a time
     stream: Any = None

@@ -37,9 +37,10 @@ class Scheduler:
         if not self._realtime:
             return _batch(sorted(ready, key=_served_at_s))
 
-        playing = sorted((job for job in ready if job.live and not job.is_newcomer), key=_deadline_s)
-        newcomers = [job for job in ready if job.live and job.is_newcomer]
-        background = sorted((job for job in ready if not job.live), key=_served_at_s)
+        live = [job for job in ready if self._is_live(job, now_s)]
+        playing = sorted((job for job in live if not job.is_newcomer), key=_deadline_s)
+        newcomers = [job for job in live if job.is_newcomer]
+        background = sorted((job for job in ready if not self._is_live(job, now_s)), key=_served_at_s)
         if not background:
             self._background_owed_s = 0.0
         wishes = [background] if self._background_owed_s > 0 else []
@@ -54,7 +55,7 @@ class Scheduler:
 
     def record(self, batch: Sequence[Job], audio_s: Sequence[float], elapsed_s: float, now_s: float) -> None:
         self._costs.track(batch[0].work.kind, sum(job.work.size for job in batch), elapsed_s, sum(audio_s))
-        owed_s = _BACKGROUND_SHARE * elapsed_s if batch[0].live else -elapsed_s
+        owed_s = _BACKGROUND_SHARE * elapsed_s if self._is_live(batch[0], now_s) else -elapsed_s
         self._background_owed_s = min(max(self._background_owed_s + owed_s, -0.1), 0.1)
         for job, model_s in zip(batch, audio_s, strict=True):
             job.served_at_s = now_s
@@ -79,6 +80,9 @@ class Scheduler:
         """When there is next something to do, if no message comes first."""
         return min((min(self._ready_at_s(job), self._give_up_at_s(job)) for job in running), default=math.inf)
 
+    def _is_live(self, job: Job, now_s: float) -> bool:
+        return job.live and not (job.runs_ahead and job.clock.dry_at_s > now_s + self._config.max_lead_s)
+
     def _check_outbox(self, job: Job, now_s: float) -> None:
         if job.made_s - job.taken_s >= outbox_limit_s(self._config):
             job.blocked_since_s = now_s
@@ -86,7 +90,7 @@ class Scheduler:
     def _ready_at_s(self, job: Job) -> float:
         if job.blocked_since_s is not None:
             return math.inf
-        return job.clock.dry_at_s - self._config.max_lead_s if job.live else -math.inf
+        return job.clock.dry_at_s - self._config.max_lead_s if job.live and not job.runs_ahead else -math.inf
 
     def _give_up_at_s(self, job: Job) -> float:
         return math.inf if job.blocked_since_s is None else job.blocked_since_s + self._config.read_timeout_s

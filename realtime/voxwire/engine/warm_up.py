@@ -3,26 +3,29 @@
 from collections.abc import Callable
 from typing import Any
 
-from voxwire.backends.base import Backend, Kind, Options, Voice
+import numpy as np
+
+from voxwire.backends.base import Backend, Kind, Options, Recording, Voice
 from voxwire.engine.costs import CostModel
 from voxwire.text.segments import Segment
 
 _SHORT = "Ready when you are."
 _LONG = "A longer sentence shows how the cost of each step grows with its size, and so how many can listen at once."
 _PATCHES = 6
+_CLIP_RATE = 48000
 _ENOUGH_S = 0.5  # a slow model is measured on fewer patches
 _TYPICAL_SEGMENT_S = 4.0
 
 
 def warm_up(backend: Backend[Any, Any], clock: Callable[[], float]) -> CostModel:
-    voice = backend.prepare_voice(Voice())
     options = Options(seed=0)
     widest = min(backend.capabilities.slots, backend.steady_work(options).kind.max_batch)
     costs = CostModel()
 
-    def rehearse(text: str, count: int, costs: CostModel) -> float:
+    def rehearse(text: str, count: int, costs: CostModel, voice: Voice | None = None) -> float:
         """Returns the time before the first audio."""
-        streams = [backend.open(Segment(text), voice, options) for _ in range(count)]
+        prepared = backend.prepare_voice(voice or Voice())
+        streams = [backend.open(Segment(text), prepared, options) for _ in range(count)]
         started_s, setup_s, patches = clock(), 0.0, 0
         while streams and patches < _PATCHES and not (patches and clock() - started_s > _ENOUGH_S):
             kind: Kind = streams[0].next_work.kind
@@ -47,5 +50,10 @@ def warm_up(backend: Backend[Any, Any], clock: Callable[[], float]) -> CostModel
     for text, count in plan:
         rehearse(text, count, CostModel())  # First runs allocate and compile; their times would mislead.
     setup_s = [rehearse(text, count, costs) for text, count in plan]
+    if (
+        backend.capabilities.can_clone
+    ):  # Unmeasured, a new voice's steps would seem free, and could make others stutter.
+        clip = Recording(np.zeros(2 * _CLIP_RATE, np.float32), _CLIP_RATE)
+        rehearse(_SHORT, 1, costs, Voice(prompt=clip, prompt_text=_SHORT))
     costs.track_setup((setup_s[0] + setup_s[-1]) / 2, _TYPICAL_SEGMENT_S)
     return costs

@@ -21,17 +21,25 @@ def _known_rate(rate: int) -> int:
     return rate
 
 
+SampleRate = Annotated[int, AfterValidator(_known_rate)]
+Speed = Annotated[float, Field(ge=0.25, le=4)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Instructions = Annotated[str, Field(max_length=500)]
+CfgValue = Annotated[float, Field(ge=0, le=10)]
+SolverSteps = Annotated[int, Field(ge=2, le=50)]
+
+
 class SpeakOptions(Strict):
     voice: str = Field("default", max_length=256)
-    sample_rate: Annotated[int, AfterValidator(_known_rate)] = DEFAULT_SAMPLE_RATE
+    sample_rate: SampleRate = DEFAULT_SAMPLE_RATE
     live: bool = True
     marks: bool = False
-    speed: float = Field(1.0, ge=0.25, le=4)
-    seed: int | None = Field(None, ge=0, lt=2**63)
+    speed: Speed = 1.0
+    seed: Seed | None = None
     language: str | None = Field(None, max_length=64)
-    instructions: str | None = Field(None, max_length=500)
-    cfg_value: float | None = Field(None, ge=0, le=10)
-    inference_timesteps: int | None = Field(None, ge=2, le=50)
+    instructions: Instructions | None = None
+    cfg_value: CfgValue | None = None
+    inference_timesteps: SolverSteps | None = None
 
     def chosen(self) -> list[str]:
         """The options that differ from their defaults."""

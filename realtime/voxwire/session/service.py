@@ -12,22 +12,21 @@ from voxwire.engine.core import Engine
 from voxwire.errors import RequestError, quoted
 from voxwire.session.marker import Aligner
 from voxwire.session.messages import DEFAULT_SAMPLE_RATE, Event, SpeakOptions
+from voxwire.voices.library import Library
 
 _log = logging.getLogger(__name__)
 
 _EVERY_MODELS_OPTIONS = frozenset({"voice", "sample_rate", "live", "marks", "speed", "seed"})
 _NOT_ON_A_TRACK = ("sample_rate", "live")
-_LISTED_VOICES = 10
 _RECENT_S = 2.0
 
 
 class Service:
-    def __init__(self, engine: Engine, config: Config, aligner: Aligner | None = None) -> None:
-        self.engine, self.limits, self.aligner = engine, config.limits, aligner
+    def __init__(self, engine: Engine, config: Config, voices: Library, aligner: Aligner | None = None) -> None:
+        self.engine, self.limits, self.voices, self.aligner = engine, config.limits, voices, aligner
         self.uses_model_timing = engine.capabilities.gives_timing and config.marks.source != "estimate"
         self._first_packets: deque[tuple[float, float]] = deque(maxlen=256)  # when, and milliseconds; the oldest go
         self._model = engine.capabilities.model
-        self._voices = {name: Voice(name) for name in engine.capabilities.voices}
 
     def supports(self, is_paced: bool = False) -> list[str]:
         options = _EVERY_MODELS_OPTIONS | self.engine.capabilities.options
@@ -49,16 +48,15 @@ class Service:
             "limits": self.limits.model_dump(include={"max_text_chars", "max_message_bytes", "max_queued_utterances"}),
         }
 
-    def resolve(self, asked: SpeakOptions, is_paced: bool) -> tuple[Voice, Options]:
+    def resolve(self, asked: SpeakOptions, is_paced: bool, voice: Voice | None) -> tuple[Voice, Options]:
         supports = self.supports(is_paced)
         if lacking := [name for name in asked.chosen() if name not in supports]:
             who = "a WebRTC call" if lacking[0] in _NOT_ON_A_TRACK else self._model
             raise RequestError("unsupported", f"{who} has no option {lacking[0]}; it has {', '.join(supports)}")
-        if asked.voice not in self._voices:
-            names = ", ".join(list(self._voices)[:_LISTED_VOICES]) + "…" * (len(self._voices) > _LISTED_VOICES)
-            raise RequestError("unknown_voice", f"there is no voice {quoted(asked.voice)}; there are: {names}")
+        voice = voice or self.voices.get(asked.voice)
+        instructions = ", ".join(filter(None, (voice.description, asked.instructions))) or None
         seed = secrets.randbits(32) if asked.seed is None else asked.seed
-        return self._voices[asked.voice], Options(seed, asked.instructions, asked.cfg_value, asked.inference_timesteps)
+        return voice, Options(seed, instructions, asked.cfg_value, asked.inference_timesteps)
 
     def record(self, session_id: str, done: Event, text_chars: int) -> None:
         """One line for each utterance. It never holds the text."""

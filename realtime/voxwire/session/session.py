@@ -9,6 +9,7 @@ from functools import partial
 
 from voxwire.audio.playback import PREBUFFER_S, PlaybackClock
 from voxwire.audio.tempo import held_back_s
+from voxwire.backends.base import Voice
 from voxwire.engine.job import Job, Report
 from voxwire.errors import RequestError, quoted
 from voxwire.session import messages
@@ -24,11 +25,14 @@ _MAX_REPLIES = 256
 
 
 class Session:
-    def __init__(self, service: Service, is_paced: bool = False) -> None:
-        """A paced transport takes each frame as it is due to play. Any other is a client's buffer, at a distance."""
+    def __init__(self, service: Service, is_paced: bool = False, runs_ahead: bool = False) -> None:
+        """A paced transport takes each frame as it is due to play. Any other is a client's buffer, at a distance.
+
+        One that runs ahead gets its audio as fast as spare time allows, however much it has in hand.
+        """
         self.id = secrets.token_hex(8)
         self.ready = service.ready_event(self.id, is_paced)
-        self._is_paced = is_paced
+        self._is_paced, self._runs_ahead = is_paced, runs_ahead
         self._is_flowing = False  # paced: the last frame was the current utterance's audio
         self._had_gap = False
         self._fade = b""
@@ -53,9 +57,14 @@ class Session:
         else:
             try:
                 self._check_size(frame)
-                self._obey(messages.validate(fields))
+                self._obey(messages.validate(fields), None)
             except RequestError as error:
                 self._refuse(fields, error)
+        self._advance()
+
+    def obey(self, message: messages.Message, voice: Voice | None = None) -> None:
+        """For transports with a protocol of their own: a refusal is raised. `voice` overrides the message's."""
+        self._obey(message, voice)
         self._advance()
 
     def take(self, max_ms: int = MAX_PACKET_MS) -> Event | bytes | None:
@@ -124,11 +133,11 @@ class Session:
         if size > limit:
             raise RequestError("too_large", f"the message has {size} bytes, and the limit is {limit}")
 
-    def _obey(self, message: messages.Message) -> None:
+    def _obey(self, message: messages.Message, voice: Voice | None) -> None:
         now_s = time.monotonic()
         match message:
             case Speak():
-                self._speak(message, now_s)
+                self._speak(message, voice, now_s)
             case Cancel():
                 self._cancel(message, now_s)
             case Append() if utterance := self._unfinished(message.id):
@@ -147,10 +156,10 @@ class Session:
         else:
             self._replies.append(messages.error_event(error, id_))
 
-    def _speak(self, speak: Speak, now_s: float) -> None:
+    def _speak(self, speak: Speak, voice: Voice | None, now_s: float) -> None:
         if len(self._queue) >= (limit := self._limits.max_queued_utterances):
             raise RequestError("rate_limited", f"{limit} utterances are queued, which is the limit: wait for a done")
-        voice, options = self._service.resolve(speak, self._is_paced)
+        voice, options = self._service.resolve(speak, self._is_paced, voice)
         id_ = speak.id or _new_id()
 
         def report(report: Report) -> None:
@@ -158,7 +167,8 @@ class Session:
                 self._loop.call_soon_threadsafe(self._on_report, id_, report)
 
         model_rate, service = self._engine.capabilities.sample_rate, self._service
-        job = Job(self._deadline_clock, voice, options, report, speak.live, speak.speed, held_back_s(speak.speed))
+        held_s = held_back_s(speak.speed) + (PREBUFFER_S if self._is_paced else 0.0)  # A track has no buffer to spare.
+        job = Job(self._deadline_clock, voice, options, report, speak.live, speak.speed, held_s, self._runs_ahead)
         outbox = Outbox(model_rate, speak.sample_rate, speak.speed)
         on_aligned = partial(self._on_aligned, id_)
         marker = Marker(model_rate, speak.speed, speak.marks, service.uses_model_timing, service.aligner, on_aligned)

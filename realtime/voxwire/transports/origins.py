@@ -15,6 +15,10 @@ from voxwire.transports.responses import error_response
 _log = logging.getLogger(__name__)
 
 _THIS_MACHINE = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
+_READABLE = (
+    "Location Link Retry-After X-Request-Id X-Sample-Rate X-First-Packet-Ms X-Voice X-Ignored X-Finish-Reason "
+    "X-Word-Timestamps"
+).split()
 
 
 class OriginGuard:
@@ -22,7 +26,7 @@ class OriginGuard:
 
     def __init__(self, app: ASGIApp, listed: Sequence[str]) -> None:
         self._cors = CORSMiddleware(
-            app, listed, ["*"], ["*"], allow_origin_regex=_THIS_MACHINE.pattern, expose_headers=["Location", "Link"]
+            app, listed, ["*"], ["*"], allow_origin_regex=_THIS_MACHINE.pattern, expose_headers=_READABLE
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -1,11 +1,15 @@
 """What all HTTP routes share: bounded bodies, and one form of error."""
 
 import asyncio
+from collections.abc import Coroutine
+from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
+from starlette.types import Receive
 
 from voxwire.errors import Code, RequestError
+from voxwire.transports.websocket import until_one_ends
 
 _BODY_TIMEOUT_S = 30
 _STATUS: dict[Code, int] = {
@@ -21,16 +25,27 @@ _STATUS: dict[Code, int] = {
 }
 
 
-def error_response(error: RequestError, status: int | None = None) -> JSONResponse:
+def error_body(error: RequestError) -> dict[str, Any]:
     """In the form that both OpenAI's and vLLM-Omni's clients read."""
-    status = status or _STATUS[error.code]
-    kind = "server_error" if status >= 500 else "invalid_request_error"
-    detail = {"message": error.message, "type": kind, "param": None, "code": error.code}
+    kind = "server_error" if _STATUS[error.code] >= 500 else "invalid_request_error"
+    detail = {"message": error.message, "type": kind, "param": error.param, "code": error.code}
     # Some clients write the top-level message into a page as it is.
-    plain = error.message.replace("<", "‹").replace(">", "›")
-    return JSONResponse(
-        {"error": detail, "message": plain}, status, {"Retry-After": "1"} if status in (429, 503) else None
-    )
+    return {"error": detail, "message": error.message.replace("<", "‹").replace(">", "›")}
+
+
+def error_response(error: RequestError, status: int | None = None) -> JSONResponse:
+    status = status or _STATUS[error.code]
+    return JSONResponse(error_body(error), status, {"Retry-After": "1"} if status in (429, 503) else None)
+
+
+async def unless_client_leaves(work: Coroutine[Any, Any, None], receive: Receive) -> None:
+    """Once the body has been read. Nothing else would stop work for a client that has hung up."""
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    await until_one_ends(work, watch())
 
 
 async def read_body(request: Request, max_bytes: int) -> bytes:

@@ -58,15 +58,20 @@ async def converse(
     async def write() -> None:
         output: Event | bytes | None = first
         while output is not None:
-            async with asyncio.timeout(send_timeout_s):
-                await (socket.send_bytes(output) if isinstance(output, bytes) else socket.send_text(json.dumps(output)))
+            await send_within(socket, output, send_timeout_s)
             output = await next_output()
         await socket.close()
 
-    await _until_one_ends(read(), write())
+    await until_one_ends(read(), write())
 
 
-async def _until_one_ends(*halves: Coroutine[Any, Any, None]) -> None:
+async def send_within(socket: WebSocket, output: Event | bytes, timeout_s: float) -> None:
+    async with asyncio.timeout(timeout_s):
+        await (socket.send_bytes(output) if isinstance(output, bytes) else socket.send_text(json.dumps(output)))
+
+
+async def until_one_ends(*halves: Coroutine[Any, Any, None]) -> None:
+    """A client that leaves, or that a send times out on, is an ordinary end."""
     tasks = [asyncio.create_task(half) for half in halves]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from voxwire.audio.pcm import Samples
-from voxwire.audio.wav import write_wav
+from voxwire.audio.wav import wav_bytes
 from voxwire.backends.base import Recording
 from voxwire.verify.cases import Case
 
@@ -91,5 +91,5 @@ def trace_reference(model: Any, case: Case, max_patches: int) -> Trace:
 def _saved(recording: Recording | None, file: Path) -> str:
     if recording is None:
         return ""
-    write_wav(file, np.rint(recording.samples * 32768).astype("<i2").tobytes(), recording.sample_rate)
+    file.write_bytes(wav_bytes(np.rint(recording.samples * 32768).astype("<i2").tobytes(), recording.sample_rate))
     return str(file)

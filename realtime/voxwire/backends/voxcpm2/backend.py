@@ -48,19 +48,23 @@ class VoxCPM2Backend:
         self._slots = Slots(
             networks, slots, _round_up(config.context_positions + self._piece_positions, _WINDOW_BUCKET)
         )
+        shape = networks.architecture
+        self._patch_s = shape.patch_samples_out / shape.audio_vae_config.out_sample_rate
         self._free = list(range(slots))
         self.capabilities = Capabilities(
             model="voxcpm2",
             description=f"{name} on {networks.device}, {str(networks.dtype).removeprefix('torch.')}",
-            sample_rate=networks.architecture.audio_vae_config.out_sample_rate,
+            sample_rate=shape.audio_vae_config.out_sample_rate,
             slots=slots,
             voices=("default", "random"),
             options=frozenset({"instructions", "cfg_value", "inference_timesteps"}),
+            can_clone=True,
+            token_s=self._patch_s,
         )
 
     def steady_work(self, options: Options) -> Work:
         kind = Kind("patch", self.capabilities.slots, options.inference_timesteps or self._config.inference_timesteps)
-        return Work(kind, 1, self.networks.architecture.patch_samples_out / self.capabilities.sample_rate)
+        return Work(kind, 1, self._patch_s)
 
     @torch.inference_mode()
     def prepare_voice(self, voice: Voice) -> PreparedVoice:

@@ -1,0 +1,41 @@
+"""A chain of FFmpeg's audio filters, on a mono stream."""
+
+from collections.abc import Sequence
+
+import av
+
+from voxwire.audio.convert import frame_of, samples_of
+from voxwire.audio.pcm import Samples
+
+
+class Filters:
+    def __init__(self, sample_rate: int, names_and_arguments: Sequence[tuple[str, str]]) -> None:
+        self._sample_rate, self.samples_in = sample_rate, 0
+        self._graph = av.filter.Graph()
+        self._graph.threads = 1
+        self._graph.link_nodes(
+            self._graph.add_abuffer(format="flt", sample_rate=sample_rate, layout="mono"),
+            *(self._graph.add(name, arguments) for name, arguments in names_and_arguments),
+            self._graph.add("abuffersink"),
+        ).configure()
+
+    def push(self, samples: Samples) -> Samples:
+        # A filter may hold back as much as its last input, so that is kept small.
+        frames, size = list[av.AudioFrame](), self._sample_rate // 100
+        for start in range(0, samples.size, size):
+            self._graph.push(frame_of(samples[start : start + size], self._sample_rate, self.samples_in + start))
+            frames += iter(self._pull, None)
+        self.samples_in += samples.size
+        return samples_of(frames)
+
+    def flush(self) -> Samples:
+        self._graph.push(None)
+        return samples_of(list(iter(self._pull, None)))
+
+    def _pull(self) -> av.AudioFrame | None:
+        try:
+            frame = self._graph.pull()
+        except (av.BlockingIOError, av.EOFError):
+            return None
+        assert isinstance(frame, av.AudioFrame)
+        return frame

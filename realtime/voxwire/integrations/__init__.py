@@ -1,0 +1,1 @@
+"""Plugins for agent frameworks. `pipecat` and `livekit` are public, and each needs the extra of its name."""

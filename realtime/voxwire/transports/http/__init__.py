@@ -1,0 +1,1 @@
+"""Private. The routes of OpenAI and vLLM-Omni."""

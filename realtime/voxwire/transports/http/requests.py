@@ -1,0 +1,112 @@
+"""The request bodies of OpenAI and vLLM-Omni. As there, unknown fields are dropped, and "1.5" is a number."""
+
+import json
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from voxwire.audio.encode import Format
+from voxwire.errors import RequestError
+from voxwire.session.messages import CfgValue, Instructions, SampleRate, Seed, SolverSteps, Speed
+from voxwire.validation import explain
+
+MAX_BODY_BYTES = 16 * 1024 * 1024  # a recording at its limit, in base64
+_MAX_BATCH_ITEMS = 32
+
+_Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_Line = BeforeValidator(lambda value: " ".join(value.split()) if isinstance(value, str) else value)
+Transcript = Annotated[str, _Line, Field(max_length=1000)]
+
+
+class Lenient(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, fields: Any) -> Any:
+        """Clients spell "not set" as null, and forms as an empty string."""
+        return {k: v for k, v in fields.items() if v not in (None, "")} if isinstance(fields, dict) else fields
+
+
+class Reference(Lenient):
+    audio_path: str
+    text: Transcript | None = None
+
+
+class ExtraParams(Lenient):
+    cfg_value: CfgValue | None = None
+    inference_timesteps: SolverSteps | None = None
+
+
+class SpeechSettings(Lenient):
+    model: str | None = Field(None, description="Any name is accepted.")
+    voice: Annotated[
+        str,
+        BeforeValidator(
+            lambda voice: voice.get("id") if isinstance(voice, dict) else voice,
+            json_schema_input_type=str | dict[Literal["id"], str],
+        ),
+    ] = Field("default", validation_alias=AliasChoices("voice", "speaker"), max_length=256)
+    response_format: Annotated[Format, _Lower] = "wav"
+    speed: Speed = 1.0
+    instructions: Instructions | None = None
+    ref_audio: str | None = Field(None, description="A data: URI or an http(s) URL, of 1 to 30 s.")
+    ref_text: Transcript | None = None
+    references: list[Reference] = Field(default_factory=list, max_length=1)
+    denoise: bool = False
+    sample_rate: SampleRate | None = None
+    seed: Seed | None = None
+    language: str = "Auto"
+    task_type: str | None = None
+    max_new_tokens: int | None = Field(None, ge=1, lt=2**31)
+    extra_params: ExtraParams = ExtraParams()
+    word_timestamps: bool = False
+
+
+class SpeechRequest(SpeechSettings):
+    input: str
+    stream: bool = False
+    stream_format: Annotated[Literal["sse", "audio"], _Lower] | None = None
+
+
+class BatchRequest(SpeechSettings):
+    items: list[dict[str, Any]] = Field(min_length=1, max_length=_MAX_BATCH_ITEMS, description="Speech requests.")
+
+
+class SocketSettings(SpeechSettings):
+    stream_audio: bool = False
+    split_granularity: Literal["none", "sentence", "clause"] = "sentence"
+
+
+class VoiceForm(Lenient):
+    name: str
+    type: Literal["audio_sample", "prompt"] = "audio_sample"
+    audio_sample: bytes | None = None
+    consent: Annotated[str, _Line] | None = Field(None, max_length=2000, description="Required with audio_sample.")
+    ref_text: Transcript | None = None
+    speaker_description: Instructions | None = None
+    prompt: Instructions | None = Field(None, description="The description, with type prompt.")
+    denoise: bool = False
+
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def json_object(body: bytes | str) -> dict[str, Any]:
+    try:
+        fields = json.loads(body)
+    except UnicodeDecodeError as error:
+        raise RequestError("invalid_request", f"the body is not UTF-8 text (byte {error.start})") from error
+    except (ValueError, RecursionError) as error:
+        raise RequestError("invalid_request", f"the body is not valid JSON: {error}") from error
+    if not isinstance(fields, dict):
+        raise RequestError("invalid_request", f"the body must be a JSON object, not a {type(fields).__name__}")
+    return fields
+
+
+def parse(model: type[_Model], fields: dict[str, Any]) -> _Model:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        param = ".".join(map(str, error.errors()[0]["loc"]))
+        raise RequestError("invalid_request", explain(error, model), param or None) from error

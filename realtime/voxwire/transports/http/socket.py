@@ -1,0 +1,180 @@
+"""vLLM-Omni's WebSocket, `/audio/speech/stream`: text in, and a sentence of audio at a time out."""
+
+import asyncio
+import base64
+import contextlib
+import io
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+
+from starlette.websockets import WebSocket
+
+from voxwire.errors import RequestError, quoted
+from voxwire.session.messages import Event
+from voxwire.session.service import Service
+from voxwire.session.session import Session
+from voxwire.text.segments import Segmenter
+from voxwire.text.surrogates import SurrogateJoiner
+from voxwire.transports.http.context import Context
+from voxwire.transports.http.requests import SocketSettings, json_object, parse
+from voxwire.transports.http.synthesis import Plan, Synthesis
+from voxwire.transports.websocket import send_within, until_one_ends
+
+_FRAME_BYTES = 512 * 1024  # clients commonly refuse frames over 1 MiB
+
+
+async def serve_socket(context: Context, socket: WebSocket) -> None:
+    await socket.accept()
+    try:
+        service = context.get_service()
+    except RequestError as error:
+        await socket.send_json({"type": "error", "message": error.message})
+        await socket.close()
+        return
+    with contextlib.closing(Session(service, runs_ahead=True)) as session:
+        conversation = _Conversation(context, service, session, socket)
+        await until_one_ends(conversation.read(), conversation.speak())
+
+
+@dataclass
+class _Input:
+    """The text up to one `input.done`."""
+
+    settings: SocketSettings
+    plan: Plan
+    segmenter: Segmenter = field(default_factory=Segmenter)
+    joiner: SurrogateJoiner = field(default_factory=SurrogateJoiner)
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    is_done: bool = False
+    is_refused: bool = False
+
+    def finish(self) -> None:
+        self.segmenter.flush()
+        self.is_done = True
+        self.changed.set()
+
+    async def sentences(self) -> AsyncIterator[str]:
+        is_split = self.settings.split_granularity != "none"
+        while not self.is_refused:
+            if is_split and (segment := self.segmenter.next_segment()):
+                yield segment.text
+            elif self.is_done:
+                if not is_split and self.segmenter.text.strip():
+                    yield self.segmenter.text
+                return
+            else:
+                self.changed.clear()
+                await self.changed.wait()
+
+
+class _Conversation:
+    def __init__(self, context: Context, service: Service, session: Session, socket: WebSocket) -> None:
+        self._context, self._service, self._session, self._socket = context, service, session, socket
+        self._config: tuple[SocketSettings, Plan] | None = None
+        self._open: _Input | None = None
+        # When it is full, the client's next message waits. None closes.
+        self._inputs: asyncio.Queue[_Input | None] = asyncio.Queue(service.limits.max_queued_utterances)
+
+    async def read(self) -> None:
+        while (frame := await self._socket.receive())["type"] == "websocket.receive":
+            try:
+                await self._obey(json_object(frame.get("text") or frame.get("bytes") or ""))
+            except RequestError as error:
+                await self._send({"type": "error", "message": error.message})
+            await asyncio.sleep(0)
+
+    async def speak(self) -> None:
+        utterance_index = 0
+        while text := await self._inputs.get():
+            sentence_index = 0
+            async for sentence in text.sentences():
+                await self._speak(
+                    text, sentence, {"utterance_index": utterance_index, "sentence_index": sentence_index}
+                )
+                sentence_index += 1
+            await self._send(
+                {"type": "session.done", "utterance_index": utterance_index, "total_sentences": sentence_index}
+            )
+            utterance_index += 1
+        await self._socket.close()
+
+    async def _obey(self, message: Event) -> None:
+        match message.get("type"):
+            case "session.config":
+                self._config = None  # After a refusal, the old voice must not speak in its place.
+                settings = parse(SocketSettings, message)
+                self._config = (
+                    settings,
+                    await self._context.planner.plan(self._service, settings, self._context.sample_rate),
+                )
+            case "input.text":
+                self._append(await self._input(), message.get("text"))
+            case "input.done":
+                (await self._input()).finish()
+                self._open = None
+            case "session.close":
+                if self._open:
+                    self._open.finish()
+                await self._inputs.put(None)
+            case other:
+                known = "session.config, input.text, input.done or session.close"
+                raise RequestError("invalid_request", f"type must be {known}; got {quoted(other)}")
+
+    async def _input(self) -> _Input:
+        if self._open is None:
+            if self._config is None:
+                raise RequestError("invalid_request", "send a valid session.config first")
+            self._open = _Input(*self._config)
+            await self._inputs.put(self._open)
+        return self._open
+
+    def _append(self, open_: _Input, text: object) -> None:
+        """Refused text ends its input, so that no word is lost in the middle of one."""
+        limit = self._service.limits.max_text_chars
+        if open_.is_refused:
+            return
+        open_.changed.set()
+        if isinstance(text, str) and len(open_.segmenter.text) + len(text) <= limit:
+            open_.segmenter.append(open_.joiner.push(text))
+            return
+        open_.is_refused = True
+        cause = (
+            f"is over the limit of {limit} characters"
+            if isinstance(text, str)
+            else f"must be a string, got {quoted(text)}"
+        )
+        raise RequestError("invalid_request", f"text {cause}; the rest is dropped until input.done")
+
+    async def _speak(self, text: _Input, sentence: str, place: Event) -> None:
+        plan, total_bytes, words_sent, has_failed = text.plan, 0, 0, False
+        described = {"sentence_text": sentence, "format": plan.format, "sample_rate": plan.sample_rate}
+        await self._send({"type": "audio.start", **place, **described})
+        try:
+            synthesis = Synthesis(self._session, plan, sentence, "-".join(map(str, place.values())), is_live=True)
+            async for piece in synthesis.stream() if text.settings.stream_audio else _whole(synthesis):
+                total_bytes += len(piece)
+                if text.settings.word_timestamps:
+                    words, words_sent = synthesis.words[words_sent:], len(synthesis.words)
+                    await self._send(
+                        {
+                            "type": "audio.chunk",
+                            **place,
+                            "audio_b64": base64.b64encode(piece).decode(),
+                            "timestamps": words,
+                        }
+                    )
+                else:
+                    await self._send(piece)
+        except RequestError as error:
+            has_failed = True
+            await self._send({"type": "error", "message": error.message})
+        await self._send({"type": "audio.done", **place, "total_bytes": total_bytes, "error": has_failed})
+
+    async def _send(self, output: Event | bytes) -> None:
+        await send_within(self._socket, output, self._context.send_timeout_s)
+
+
+async def _whole(synthesis: Synthesis) -> AsyncIterator[bytes]:
+    await synthesis.save(file := io.BytesIO())
+    while piece := file.read(_FRAME_BYTES):
+        yield piece

@@ -1,0 +1,137 @@
+"""A speech request, turned into an utterance of an ordinary session."""
+
+import asyncio
+import logging
+import math
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import IO
+
+from voxwire.audio.encode import Encoder, Format, Pipe, rate_for
+from voxwire.audio.pcm import BYTES_PER_SAMPLE
+from voxwire.backends.base import Voice
+from voxwire.errors import RequestError, quoted
+from voxwire.session.messages import Cancel, Event, Speak
+from voxwire.session.service import Service
+from voxwire.session.session import Session
+from voxwire.transports.http.requests import SpeechSettings
+
+_log = logging.getLogger(__name__)
+
+_SILENCE_S = 0.2  # for text with nothing to say: some clients raise on no audio
+_MAX_LOGGED_NAMES = 1000  # past it, further unknown names are not logged
+
+
+@dataclass(frozen=True)
+class Plan:
+    voice: Voice
+    format: Format
+    sample_rate: int
+    options: Event  # of `speak`
+    ignored: list[str]  # fields that this model has no use for
+    max_audio_s: float
+
+
+class Planner:
+    def __init__(self, refuses_unknown_voices: bool) -> None:
+        self._refuses_unknown_voices = refuses_unknown_voices
+        self._logged_names: set[str] = set()
+
+    async def plan(
+        self, service: Service, asked: SpeechSettings, default_rate: int, voice: Voice | None = None
+    ) -> Plan:
+        voice = voice or await self.voice(service, asked)
+        wished = {"instructions": asked.instructions, **asked.extra_params.model_dump()}
+        given = {name: value for name, value in wished.items() if value is not None}
+        options = {name: value for name, value in given.items() if name in service.supports()}
+        token_s = service.engine.capabilities.token_s
+        unused = {
+            "language": asked.language.lower() != "auto",
+            "task_type": asked.task_type,
+            "max_new_tokens": asked.max_new_tokens and not token_s,
+        }
+        ignored = [*sorted(given.keys() - options.keys()), *(name for name, is_given in unused.items() if is_given)]
+        max_audio_s = asked.max_new_tokens * token_s / asked.speed if asked.max_new_tokens and token_s else math.inf
+        sample_rate = rate_for(asked.response_format, asked.sample_rate or default_rate)
+        options |= {
+            "sample_rate": sample_rate,
+            "speed": asked.speed,
+            "seed": asked.seed,
+            "marks": asked.word_timestamps,
+        }
+        return Plan(voice, asked.response_format, sample_rate, options, ignored, max_audio_s)
+
+    async def voice(self, service: Service, asked: SpeechSettings) -> Voice:
+        if asked.ref_audio and asked.references:
+            raise RequestError("invalid_request", "send ref_audio or references, not both", "references")
+        for reference in asked.references:
+            return await service.voices.from_clip(reference.audio_path, reference.text or asked.ref_text, asked.denoise)
+        if asked.ref_audio:
+            return await service.voices.from_clip(asked.ref_audio, asked.ref_text, asked.denoise)
+        if asked.ref_text:
+            raise RequestError("invalid_request", "ref_text needs the ref_audio that it transcribes", "ref_text")
+        if self._refuses_unknown_voices or service.voices.knows(asked.voice):
+            return service.voices.get(asked.voice)
+        if asked.voice not in self._logged_names and len(self._logged_names) < _MAX_LOGGED_NAMES:
+            self._logged_names.add(asked.voice)
+            _log.warning(
+                "there is no voice %s, so the default speaks; voices.aliases can choose another", quoted(asked.voice)
+            )
+        return service.voices.get("default")
+
+
+class Synthesis:
+    """One utterance. Closing its session stops it."""
+
+    def __init__(self, session: Session, plan: Plan, text: str, id_: str, is_live: bool) -> None:
+        self._session, self._plan, self._id = session, plan, id_
+        self.words: list[Event] = []
+        self.audio_s = 0.0
+        self.reason = ""
+        session.obey(Speak(type="speak", id=id_, text=text, live=is_live, **plan.options), plan.voice)
+
+    async def stream(self) -> AsyncIterator[bytes]:
+        """Encoded, as it is made. The first piece comes only once there is audio."""
+        pipe = Pipe()
+        encoder = Encoder(self._plan.format, self._plan.sample_rate, pipe)
+        async for pcm in self._audio():
+            encoder.write(pcm)
+            if piece := pipe.drain():
+                yield piece
+        encoder.close()
+        if piece := pipe.drain():
+            yield piece
+
+    async def save(self, file: IO[bytes]) -> None:
+        encoder = Encoder(self._plan.format, self._plan.sample_rate, file)
+        async for pcm in self._audio():
+            encoder.write(pcm)
+        encoder.close()
+        file.seek(0)
+
+    async def _audio(self) -> AsyncIterator[bytes]:
+        rate = self._plan.sample_rate
+        while not self.reason:
+            output = await self._session.next_output()
+            if isinstance(output, dict):
+                self._note(output)
+                continue
+            room = min((self._plan.max_audio_s - self.audio_s) * rate, len(output))
+            if pcm := output[: round(room) * BYTES_PER_SAMPLE]:
+                self.audio_s += len(pcm) / BYTES_PER_SAMPLE / rate
+                yield pcm
+            if len(pcm) < len(output):
+                self._session.obey(Cancel(type="cancel", id=self._id))
+            await asyncio.sleep(0)  # Encoding a backlog must not keep other sessions waiting.
+        if not self.audio_s:
+            self.audio_s = _SILENCE_S
+            yield bytes(round(_SILENCE_S * rate) * BYTES_PER_SAMPLE)
+
+    def _note(self, event: Event) -> None:
+        if event["type"] == "marks":
+            heard = (word for word in event["words"] if word["start_ms"] < 1000 * self._plan.max_audio_s)
+            self.words += [{"word": w["text"], "start_ms": w["start_ms"], "end_ms": w["end_ms"]} for w in heard]
+        elif event["type"] == "done":
+            if error := event.get("error"):
+                raise RequestError(error["code"], error["message"])
+            self.reason = "length_limit" if event["reason"] == "cancelled" else event["reason"]

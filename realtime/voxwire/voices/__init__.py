@@ -1,0 +1,1 @@
+"""Private. Stored voices, and the recordings that they are made from."""

@@ -1,0 +1,250 @@
+import asyncio
+import base64
+import json
+import struct
+
+import httpx
+import numpy as np
+import pytest
+import requests
+import websockets
+from starlette.routing import Route
+
+from tests.doubles import FakeBackend, levels, words
+from tests.hearing import transcribe, word_error_rate
+from tests.recordings import pitch_hz, samples_in
+from tests.serving import Wire, eventually, is_idle, serving
+from voxwire.app import Application
+from voxwire.bench.prompts import PROMPTS
+from voxwire.config import Config
+from voxwire.transports.page import page_routes
+
+FORMATS = ["wav", "pcm", "flac", "mp3", "opus", "aac"]
+PATH = "/v1/audio/speech"
+
+
+@pytest.mark.parametrize("format_", FORMATS)
+@pytest.mark.parametrize(
+    ("prefix", "fields", "rate"),
+    [("", {}, 48000), ("/24k", {}, 24000), ("/24k", {"sample_rate": 22050}, 22050), ("", {"sample_rate": 8000}, 8000)],
+)
+async def test_every_format_holds_the_whole_sound_at_its_rate(http, url, format_, prefix, fields, rate):
+    response = await http.post(url + prefix + PATH, json={"input": "TONE " * 6, "response_format": format_, **fields})
+    rate = 48000 if (format_, rate) == ("opus", 22050) else rate
+    samples, real_rate = (
+        (np.frombuffer(response.content, "<i2") / 32767, rate) if format_ == "pcm" else samples_in(response.content)
+    )
+    assert (response.headers["X-Sample-Rate"], real_rate) == (str(rate), 48000 if format_ == "opus" else rate)
+    assert pitch_hz(samples, real_rate) == pytest.approx(500, abs=2)
+    loud = np.flatnonzero(np.abs(samples) > 0.25)
+    assert (loud[-1] - loud[0]) / real_rate == pytest.approx(0.96, abs=0.01)
+    assert ("X-First-Packet-Ms" in response.headers) == (format_ != "wav")
+    assert response.headers["X-Request-Id"]
+
+
+@pytest.mark.parametrize("format_", FORMATS)
+async def test_every_format_streams_before_its_end_and_a_failure_aborts(http, url, format_):
+    body = {"input": "TONE TONE TONE TONE DRAG CRASH", "response_format": format_, "stream": True}
+    async with http.stream("POST", url + PATH, json=body) as response:
+        chunks = response.aiter_raw()
+        received = await anext(chunks)
+        assert response.status_code == 200
+        with pytest.raises(httpx.RemoteProtocolError):  # noqa: PT012
+            async for chunk in chunks:
+                received += chunk
+    samples = np.frombuffer(received, "<i2") if format_ == "pcm" else samples_in(received)[0]
+    assert samples.size > 0.7 * 48000
+
+
+async def test_a_whole_wav_has_its_sizes_and_a_streamed_one_says_that_it_does_not(http, url):
+    whole, streamed = [
+        (await http.post(url + PATH, json={"input": "1 2", "stream": flag})).content for flag in (False, True)
+    ]
+    assert [struct.unpack("<4xI32xI", wav[:44]) for wav in (whole, streamed)] == [(30756, 30720), (2**32 - 1,) * 2]
+    assert levels(whole[44:]) == levels(streamed[44:]) == [1, 2]
+
+
+async def test_a_failure_before_any_audio_has_a_real_status_and_after_it_an_sse_error(http, url):
+    response = await http.post(url + PATH, json={"input": "CRASH", "stream": True})
+    assert (response.status_code, response.json()["error"]["code"]) == (500, "internal")
+    lines = []
+    async with http.stream(
+        "POST", url + PATH, json={"input": "1 CRASH"}, headers={"Accept": "text/event-stream"}
+    ) as response:
+        with pytest.raises(httpx.RemoteProtocolError):  # noqa: PT012
+            async for line in response.aiter_lines():
+                lines.append(line)
+    assert [json.loads(line[6:])["type"] for line in lines if line.startswith("data: ")] == [
+        "speech.audio.delta",
+        "speech.audio.error",
+    ]
+
+
+async def test_it_is_never_paced(http, url):
+    response = await asyncio.wait_for(http.post(url + PATH, json={"input": words(128), "response_format": "pcm"}), 50)
+    assert len(response.content) == 128 * 96000
+
+
+@pytest.mark.parametrize(("path", "fields"), [("", {"stream": True}), ("", {}), ("/batch", {"items": [{}] * 3})])
+async def test_a_client_that_hangs_up_frees_its_slot(http, url, backend, path, fields):
+    backend.fixed_s = 0.1
+    request = asyncio.create_task(http.post(url + PATH + path, json={"input": words(120), **fields}))
+    await eventually(lambda: len(backend.opened) and backend.opened[-1].startswith("Go"))
+    request.cancel()
+    await eventually(lambda: is_idle(url), timeout_s=5)
+    assert not backend.streams
+
+
+async def test_fields_as_clients_send_them(http, url, backend, caplog):
+    fields = {
+        "model": "tts-1",
+        "speaker": {"id": "OTHER"},
+        "speed": "1.0",
+        "response_format": "WAV",
+        "new": 1,
+        "ref_text": "",
+        "seed": None,
+    }
+    fields |= {
+        "instructions": "warm",
+        "language": "English",
+        "extra_params": {"cfg_value": 2, "inference_timesteps": 4, "x": 1},
+    }
+    response = await http.post(url + PATH, content=b"\xef\xbb\xbf" + json.dumps({"input": "1", **fields}).encode())
+    assert (response.headers["X-Voice"], response.headers["X-Ignored"]) == (
+        "other",
+        "cfg_value, instructions, language",
+    )
+    assert backend.options[-1][1].inference_timesteps == 4
+    for _ in range(2):
+        assert (await http.post(url + PATH, json={"input": "…", "voice": "vivian"})).headers["X-Voice"] == "default"
+    assert caplog.text.count("no voice 'vivian'") == 1
+    assert (await http.post(url + PATH, json={"input": "…", "response_format": "pcm"})).content == bytes(19200)
+
+
+async def test_an_unknown_voice_can_be_an_error_and_max_new_tokens_cuts(http):
+    async with serving(FakeBackend(clones=True), voices={"unknown": "error"}) as url:
+        assert (await http.post(url + PATH, json={"input": "1", "voice": "x"})).json()["error"][
+            "code"
+        ] == "unknown_voice"
+        response = await http.post(url + PATH, json={"input": "1 2 3 4 5", "max_new_tokens": 3})
+    assert (levels(response.content[44:]), response.headers["X-Finish-Reason"]) == ([1, 2, 3], "length_limit")
+
+
+async def test_word_timestamps(http, url):
+    response = await http.post(
+        url + PATH, json={"input": "Café\n好", "word_timestamps": True, "response_format": "mp3"}
+    )
+    expected = [{"word": "Café", "start_ms": 0, "end_ms": 160}, {"word": "好", "start_ms": 160, "end_ms": 320}]
+    assert json.loads(response.headers["X-Word-Timestamps"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "param", "cause"),
+    [
+        ("{", 400, None, "not valid JSON"),
+        ("[]", 400, None, "JSON object"),
+        ('{"input": "é"}'.encode("latin-1"), 400, None, "not UTF-8"),
+        ({}, 400, "input", "input is required"),
+        ({"input": " "}, 400, "input", "blank"),
+        ({"input": "a", "speed": 9}, 400, "speed", "less than or equal to 4"),
+        ({"input": "a", "response_format": "ogg"}, 400, "response_format", "'wav', 'pcm'"),
+        (
+            {"input": "a", "extra_params": {"inference_timesteps": 1}},
+            400,
+            "extra_params.inference_timesteps",
+            "equal to 2",
+        ),
+        ({"input": "a", "ref_text": "a"}, 400, "ref_text", "needs the ref_audio"),
+        ({"input": "a", "word_timestamps": True, "stream": True}, 400, "stream", "whole response"),
+        ({"input": "a" * 100_001}, 413, None, "limit is 100000"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+async def test_bad_input(http, url, body, status, param, cause):
+    response = await http.post(url + PATH, content=json.dumps(body) if isinstance(body, dict) else body)
+    assert (response.status_code, response.json()["error"]["param"]) == (status, param)
+    assert cause in response.json()["message"]
+
+
+async def test_a_batch_shares_defaults_and_steps_and_fails_item_by_item(http, url, backend):
+    items = [{"input": "1 " * 20}, {"input": "2 " * 20, "voice": "default"}, {"input": ""}, {"input": "CRASH"}]
+    answer = (
+        await http.post(url + PATH + "/batch", json={"items": items, "voice": "other", "response_format": "pcm"})
+    ).json()
+    assert (answer["total"], answer["succeeded"], answer["failed"]) == (4, 2, 2)
+    assert [(r["index"], r["status"], r.get("voice")) for r in answer["results"]] == [
+        (0, "success", "other"),
+        (1, "success", "default"),
+        (2, "error", None),
+        (3, "error", None),
+    ]
+    assert levels(base64.b64decode(answer["results"][1]["audio_data"])) == [2] * 20
+    assert any({text[0] for text in texts} >= {"1", "2"} for _, texts in backend.batches)
+    assert (await http.post(url + PATH + "/batch", json={"items": items * 9})).status_code == 400
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"stream_audio": True, "response_format": "pcm"}, {}, {"word_timestamps": True, "response_format": "pcm"}],
+)
+async def test_vllm_omnis_socket(url, settings):
+    async with websockets.connect(url.replace("http", "ws") + "/24k" + PATH + "/stream") as socket:
+        client = Wire(socket)
+        await client.send("input.text", text="early")
+        assert "session.config" in (await client.receive())["message"]
+        await client.send("session.config", **settings)
+        for piece in ("TONE TO", "NE. TONE"):
+            await client.send("input.text", text=piece)
+        first = await client.until("audio.done")
+        await client.send("input.done")
+        assert await client.until("session.done") == {
+            "type": "session.done",
+            "utterance_index": 0,
+            "total_sentences": 2,
+        }
+        await client.send("input.text", text="CRASH")
+        await client.send("session.close")
+        assert (await client.until("audio.done", utterance_index=1))["error"] is True
+        await socket.wait_closed()
+    starts = [(e["sentence_index"], e["sentence_text"], e["sample_rate"]) for e in client.events("audio.start")]
+    assert starts == [(0, "TONE TONE.", 24000), (1, "TONE", 24000), (0, "CRASH", 24000)]
+    header = 0 if settings else 44
+    assert (first["total_bytes"], first["error"]) == (header + 15360, False)
+    chunks = client.events("audio.chunk")
+    audio = [item for item in client.log if isinstance(item, bytes)] + [
+        base64.b64decode(c["audio_b64"]) for c in chunks
+    ]
+    assert sum(map(len, audio)) == 2 * header + 23040
+    assert [word["word"] for chunk in chunks for word in chunk["timestamps"]] == ["TONE", "TONE.", "TONE"] * (
+        "word_timestamps" in settings
+    )
+
+
+def test_livetalkings_request_read_as_it_reads_it(piper_url):
+    body = {
+        "input": PROMPTS[7],
+        "voice": "vivian",
+        "response_format": "pcm",
+        "speed": 1.0,
+        "language": "Auto",
+        "task_type": "CustomVoice",
+        "stream": True,
+    }
+    chunks = list(
+        requests.post(f"{piper_url}/24k{PATH}", json=body, stream=True, timeout=120).iter_content(chunk_size=None)
+    )
+    assert len(chunks) > 5
+    assert {len(chunk) % 960 for chunk in chunks} == {0}
+    assert 3.5 < sum(map(len, chunks)) / 48000 < 6.5
+    assert word_error_rate([PROMPTS[7]], [transcribe(b"".join(chunks), 24000)]) < 0.15
+
+
+async def test_the_openapi_description_lists_exactly_the_routes(http, url):
+    described = (await http.get(f"{url}/openapi.json")).json()
+    files = {route.path for route in page_routes()}
+    routes = [route for route in Application(Config()).routes if isinstance(route, Route) and route.path not in files]
+    served = {(route.path, method.lower()) for route in routes for method in route.methods - {"HEAD"}}
+    assert {(path, method) for path, methods in described["paths"].items() for method in methods} == served
+    assert described["components"]["schemas"]["SpeechRequest"]["required"] == ["input"]
+    assert "/openapi.json" in (await http.get(f"{url}/v2/nothing")).json()["error"]["message"]

@@ -1,0 +1,93 @@
+import asyncio
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.doubles import FakeBackend
+from tests.recordings import pitch_hz, speech_like, wav
+from voxwire.config import VoicesConfig
+from voxwire.errors import RequestError
+from voxwire.voices.library import Library, Upload
+from voxwire.voices.store import Store
+
+
+def library(folder):
+    return Library(Store(folder), VoicesConfig(), FakeBackend(clones=True).capabilities)
+
+
+def upload(hz, transcript=None):
+    return Upload(wav(speech_like(1, 8000, hz), 8000), "audio/wav", f"consent {hz}", transcript, False)
+
+
+def heard(folder):
+    """The pitch of the one voice, and the consent that goes with it."""
+    voices = library(folder)
+    if not voices.records:
+        return None
+    recording = voices.get("a").reference
+    return round(pitch_hz(recording.samples, recording.sample_rate)), voices.records[0].sample.consent.statement
+
+
+def change_until_killed(folder, action, lives):
+    """Dies at the n-th call into the operating system."""
+    voices, calls = library(folder), itertools.count()
+
+    def die_in_time(event, _):
+        if event in ("open", "os.rename", "os.remove", "os.mkdir") and str(folder) in str(_) and next(calls) == lives:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(die_in_time)
+    asyncio.run(voices.add("a", None, upload(300)) if action == "replace" else voices.delete("a"))
+
+
+@pytest.mark.parametrize(("action", "after"), [("replace", (300, "consent 300")), ("delete", None)])
+def test_a_kill_at_any_moment_leaves_the_old_voice_or_the_new(tmp_path, action, after):
+    asyncio.run(library(tmp_path / "before").add("a", None, upload(200)))
+    outcomes = []
+    for lives in itertools.count():
+        folder = shutil.copytree(tmp_path / "before", tmp_path / str(lives))
+        code = f"import {__name__} as t; t.change_until_killed(t.Path({str(folder)!r}), {action!r}, {lives})"
+        result = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2])
+        outcomes.append(heard(folder))
+        if result.returncode != -signal.SIGKILL:
+            break
+    assert result.returncode == 0
+    assert [outcome for outcome, _ in itertools.groupby(outcomes)] == [(200, "consent 200"), after]
+    assert len(list((folder / "voices").iterdir())) == (2 if after else 0)
+
+
+def test_format_version_1_opens_whole():
+    voices = library(Path(__file__).with_name("format_1"))
+    described, recorded = voices.records
+    assert (described.name, voices.get("CALM").description) == ("Calm", "a calm, low voice")
+    assert (recorded.name, recorded.sample.consent.statement) == ("声音", "consent 200")
+    voice = voices.get("声音")
+    assert (voice.prompt_text, round(pitch_hz(voice.prompt.samples, 8000))) == ("Hello. ", 200)
+
+
+async def test_damage_costs_one_voice_and_strays_are_cleared(tmp_path, caplog):
+    folder, files = tmp_path / "voices", {}
+    for name in ("good", "record", "recording", "future"):
+        await library(tmp_path).add(name, None, upload(200))
+        files[name] = sorted(set(folder.iterdir()).difference(*files.values()), key=lambda file: file.suffix)
+    files["record"][0].write_text("{")
+    files["recording"][1].write_bytes(b"RIFF")
+    files["future"][0].write_text('{"version": 2}')
+    (folder / "notes.txt").write_text("a user's own")
+    kept = set(folder.iterdir())
+    for stray in ("0" * 32 + ".partial", f"{'0' * 32}.{'0' * 16}.wav"):
+        (folder / stray).touch()
+    for file in folder.iterdir():
+        os.utime(file, (0, 0))
+    voices = library(tmp_path)
+    assert ([record.name for record in voices.records], set(folder.iterdir())) == (["good", "recording"], kept)
+    assert "needs a newer voxwire" in caplog.text
+    assert voices.get("good").reference
+    with pytest.raises(RequestError, match="damaged"):
+        voices.get("recording")
