@@ -12,6 +12,7 @@ from voxwire.text.words import words_of
 
 RATE = 48000
 PATCH_S = 0.16
+VOICE = Kind("voice")
 PREFILL = Kind("prefill", max_batch=8)
 
 
@@ -22,12 +23,14 @@ class FakeStream:
     steady: Work
     next_work: Work
     words: list
+    voice_steps: int
 
 
 class FakeBackend:
     """One patch for each word. A word that is a number sets the patch's level, in hundredths.
 
     The words CRASH, NAN and RUNAWAY cause what they name. TONE is 500 Hz, and DRAG is slow to make.
+    The voice "new" takes forty steps to prepare.
     """
 
     def __init__(self, fixed_s=0.0005, unit_s=0.0001, slots=64, max_batch=64, spend=time.sleep, clones=False):
@@ -59,7 +62,12 @@ class FakeBackend:
     def open(self, segment, voice, options, lead_s=0.0):
         assert len(self.streams) < self.capabilities.slots
         stream = FakeStream(
-            segment.spoken, len(segment.spoken.split()), self.steady_work(options), Work(PREFILL, 1), words_of(segment)
+            segment.spoken,
+            len(segment.spoken.split()),
+            self.steady_work(options),
+            Work(PREFILL, 1),
+            words_of(segment),
+            40 * (voice == "new"),
         )
         self.streams.add(stream)
         self.opened.append(stream.text)
@@ -71,7 +79,9 @@ class FakeBackend:
         assert len(streams) <= kind.max_batch
         assert self.streams.issuperset(streams)
         self._spend((self.fixed_s + self.unit_s * len(streams)) * (1 if kind == PREFILL else kind.solver_steps / 10))
-        if kind != PREFILL and any(self._word(stream) == "CRASH" for stream in streams):
+        if kind == VOICE:
+            self._spend(0.04)
+        if kind.name == "patch" and any(self._word(stream) == "CRASH" for stream in streams):
             raise RuntimeError("the model crashed")
         self.batches.append((kind.name, [stream.text for stream in streams]))
         return [self._patch(stream) for stream in streams]
@@ -83,8 +93,9 @@ class FakeBackend:
         return stream.text.split()[-stream.patches_left].rstrip(".!")
 
     def _patch(self, stream):
-        if stream.next_work.kind == PREFILL:
-            stream.next_work = stream.steady
+        if not stream.next_work.audio_s:
+            stream.next_work = Work(VOICE, 1) if stream.voice_steps else stream.steady
+            stream.voice_steps -= 1
             return Patch(np.zeros(0, np.float32))
         word = self._word(stream)
         level = np.nan if word == "NAN" else int(word) / 100 if word.isdecimal() else 0.5

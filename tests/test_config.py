@@ -29,6 +29,7 @@ def test_flags_override_variables_which_override_the_file(tmp_path):
         ({"text": "[engine]\nmax_lead = 1"}, "unknown key 'engine.max_lead' (did you mean 'engine.max_lead_s'?)"),
         ({"text": 'port = "80"'}, "port: should be a valid integer, got '80'"),
         ({"text": "[engine]\nmax_load = nan"}, "engine.max_load: should be a finite number"),
+        ({"text": "port =\xa01"}, "(at line 1, column 7), at NO-BREAK SPACE"),
         ({"text": "port ="}, "is not valid TOML"),
         ({"text": "# é", "encoding": "latin-1"}, "save it as UTF-8"),
         ({"environment": {"VOXWIRE_PROT": "1"}}, "unknown variable VOXWIRE_PROT (did you mean 'VOXWIRE_PORT'?)"),

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
@@ -148,13 +149,21 @@ def load_config(file: Path | None, environment: Mapping[str, str], flags: Mappin
 def _read(file: Path) -> dict[str, Any]:
     try:
         content = file.read_bytes()
-        return tomllib.loads(content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise SetupError(f"cannot read {file}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise SetupError(f"{file} is not UTF-8 text (byte {error.start}): save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"{file} is not valid TOML: {error}") from error
+        raise SetupError(f"{file} is not valid TOML: {error}{_culprit(text, str(error))}") from error
+
+
+def _culprit(text: str, message: str) -> str:
+    """Names the character at fault, which may be invisible. The rest of its line may be a secret."""
+    place = re.search(r"line (\d+), column (\d+)", message)
+    character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    return f", at {unicodedata.name(character, repr(character))}" if character else ""
 
 
 def _assign(settings: dict[str, Any], path: str, text: str) -> None:

@@ -63,12 +63,22 @@ class Listener:
 
 class Speech:
     def __init__(
-        self, listener, live=True, speed=1.0, steps=None, more=False, reads=True, word="word", then=None, ahead=False
+        self,
+        listener,
+        live=True,
+        speed=1.0,
+        steps=None,
+        more=False,
+        reads=True,
+        word="word",
+        then=None,
+        ahead=False,
+        voice="default",
     ):
         self._listener, self._simulation = listener, listener.simulation
         self.more, self._reads, self._word, self._then = more, reads, word, then
         options = Options(0, inference_timesteps=steps)
-        self.job = Job(listener.engine_clock, Voice(), options, self._on_report, live, speed, runs_ahead=ahead)
+        self.job = Job(listener.engine_clock, Voice(voice), options, self._on_report, live, speed, runs_ahead=ahead)
         self._segments = 0
         self.asked_at_s = self.first_packet_s = self.ended_at_s = self.error = None
         self.audio_s = self.max_lead_s = 0.0

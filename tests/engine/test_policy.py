@@ -218,3 +218,18 @@ def test_a_stream_that_runs_ahead_is_live_up_to_the_lead_and_then_background():
     assert not any(s.underruns or s.error for s in [ahead, *others])
     assert ahead.ended_at_s < 60
     assert min(s.max_lead_s for s in others) >= 4
+
+
+@models
+@pytest.mark.parametrize("in_hand_s", [0, 0.8])
+def test_preparing_a_voice_makes_nobody_else_stutter(model, full_load, in_hand_s):
+    simulation = Simulation(model)
+    others = [simulation.speak(0.0, 40) for _ in range(full_load * 6 // 10)]
+    listener, cloned = Listener(simulation), []
+
+    def clone(now_s):
+        cloned.append(listener.speak(now_s, 2, voice="new"))
+
+    listener.speak(0.0, in_hand_s, then=clone) if in_hand_s else clone(0.5)
+    simulation.run()
+    assert (cloned[0].error, sum(s.underruns for s in others)) == (None, 0)

@@ -20,6 +20,7 @@ SENTENCES = [(example["text"], example["segments"]) for example in EXAMPLES if "
     ("Well... maybe... No!", ["Well... maybe...", "No!"]),
     ("# Steps\n1. Mix it\n2. Bake it\nThen eat\n\nEnjoy", ["Steps", "1. Mix it", "2. Bake it", "Then eat", "Enjoy"]),
     ("他说：“好。”然后走了。", ["他说：“好。”", "然后走了。"]),
+    ("Cafe\u0301", ["Café"]),
     ("a\x00b", ["a b"]),
     ("… ?! \n", []),
 ]

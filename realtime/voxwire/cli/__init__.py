@@ -1,6 +1,7 @@
 """Private. The `voxwire` command: each file parses, calls and prints."""
 
 import argparse
+import io
 import logging
 import sys
 
@@ -22,6 +23,8 @@ def main(argv: list[str] | None = None) -> int:
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names come in any script, and terminals do not.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("voxwire").setLevel(logging.INFO)
     try:

@@ -51,7 +51,12 @@ class Scheduler:
             batch = _batch(wish)
             if self._deadlines_hold(batch, playing, now_s):
                 return batch
-        return _batch(playing or background)
+        batch = _batch(playing or background)
+        if playing and not batch[0].work.audio_s:
+            # Preparing may take any number of steps, so its deadline must not cost those who are speaking theirs.
+            speaking = [job for job in playing if job.work.audio_s]
+            return batch if self._deadlines_hold(batch, speaking, now_s) else _batch(speaking)
+        return batch
 
     def record(self, batch: Sequence[Job], audio_s: Sequence[float], elapsed_s: float, now_s: float) -> None:
         self._costs.track(batch[0].work.kind, sum(job.work.size for job in batch), elapsed_s, sum(audio_s))
@@ -67,6 +72,8 @@ class Scheduler:
                 if job.live:
                     job.clock.add(max(0.0, job.made_s - playable_from_s), now_s)
                 self._check_outbox(job, now_s)
+            elif job.clock.is_dry(now_s):
+                job.is_newcomer = True  # Its deadline is lost, and would hold every newcomer out.
 
     def record_taken(self, job: Job, taken_s: float, now_s: float) -> None:
         job.taken_s, job.blocked_since_s = taken_s, None

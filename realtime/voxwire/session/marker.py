@@ -36,15 +36,12 @@ class _Part:
 
     index: int
     start_s: float  # in the model's time
-    tracker: Estimator | Alignment | None  # None if the model gives its own times
+    source: str
+    tracker: Estimator | Alignment | None  # None if the model gives its own times, or once all are known
     end_s: float = math.inf
     word_ends: list[tuple[float, int]] = field(default_factory=list)  # seconds into the part, and code point
     last_word_end: int = 0
     unheard: list[Samples] = field(default_factory=list)  # for the aligner
-
-    @property
-    def source(self) -> str:
-        return "model" if self.tracker is None else "estimate" if isinstance(self.tracker, Estimator) else "aligned"
 
 
 class Marker:
@@ -94,7 +91,7 @@ class Marker:
         elif isinstance(part.tracker, Estimator):
             part.tracker.hear(patch.samples, patch.last)
             if self.is_wanted and part not in self._unsettled:
-                self._note(part, part.tracker.timing())
+                self._estimate(part)
         else:
             part.unheard.append(patch.samples)
         self._align()
@@ -119,8 +116,8 @@ class Marker:
             if played_s >= part.end_s:
                 heard = part.last_word_end or heard
                 continue
-            if isinstance(part.tracker, Estimator) and not self.is_wanted:
-                self._note(part, part.tracker.timing())
+            if not self.is_wanted:
+                self._estimate(part)
             return max([heard, *(end for end_s, end in part.word_ends if part.start_s + end_s <= played_s)])
         return heard
 
@@ -131,11 +128,18 @@ class Marker:
             tracker = Alignment(self._aligner.recognizer, words, self._model_rate)
         elif self._aligner or not self._use_model_timing:
             tracker = Estimator(words, self._model_rate, self._pace)
-        part = _Part(segment.index, self._made_s, tracker, last_word_end=words[-1].end if words else 0)
+        source = "model" if tracker is None else "estimate" if isinstance(tracker, Estimator) else "aligned"
+        part = _Part(segment.index, self._made_s, source, tracker, last_word_end=words[-1].end if words else 0)
         if self._unsettled or isinstance(tracker, Alignment):
             self._settled_s = self._settled_s if self._unsettled else self._made_s
             self._unsettled.append(part)
         return part
+
+    def _estimate(self, part: _Part) -> None:
+        if isinstance(part.tracker, Estimator):
+            self._note(part, part.tracker.timing())
+            if part.end_s < math.inf:
+                part.tracker = None  # Its search is large, and a chapter has hundreds.
 
     def _note(self, part: _Part, timing: Timing) -> None:
         part.word_ends += [(timed.end_s, timed.word.end) for timed in timing.words]
@@ -156,9 +160,8 @@ class Marker:
         """One run at a time, each on all the audio that has come meanwhile."""
         while self._aligner and self._unsettled and not self._aligning:
             part = self._unsettled[0]
-            if isinstance(part.tracker, Estimator):  # It waited, so that marks keep their order.
-                self._note(part, part.tracker.timing())
-            if not isinstance(part.tracker, Alignment) or part.tracker.is_done:
+            self._estimate(part)  # Such a part has waited, so that marks keep their order.
+            if not isinstance(part.tracker, Alignment):
                 self._unsettled.popleft()
                 self._settled_s = self._unsettled[0].start_s if self._unsettled else self._made_s
                 continue
@@ -181,5 +184,7 @@ class Marker:
         assert isinstance(part.tracker, Alignment)
         self._note(part, run.result())
         self._settled_s = part.start_s + part.tracker.settled_s
+        if part.tracker.is_done:
+            part.tracker = None
         self._align()
         self._on_aligned(None)

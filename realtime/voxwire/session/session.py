@@ -115,7 +115,10 @@ class Session:
         if marks := utterance.take_marks():
             return marks
         ran_dry, self._had_gap = self._had_gap or self._listener.is_dry(now_s), False
-        return utterance.take_audio(max_ms, self._listener, ran_dry, now_s)
+        packet = utterance.take_audio(max_ms, self._listener, ran_dry, now_s)
+        if utterance.reason is not None and len(self._queue) > 1:
+            self._advance()  # The next may have been waiting for this one's audio to be read.
+        return packet
 
     def _check_id(self, fields: Event) -> None:
         id_ = fields.get("id")

@@ -39,7 +39,7 @@ class Utterance:
         self._answered_at_s = -math.inf
         self._first_made_s: float | None = None
         self._first_packet_s: float | None = None
-        self._progress: Progress | None = None
+        self._queue_s = self._compute_s = 0.0
         self._reported_taken_s = 0.0
         self._underruns = 0
         self.plays_until_s = -math.inf
@@ -85,7 +85,7 @@ class Utterance:
             self._idle_since_s = now_s
 
     def accept(self, progress: Progress, now_s: float) -> None:
-        self._progress = progress
+        self._queue_s, self._compute_s = progress.queue_s, progress.compute_s
         self._marker.add(progress.segment, progress.patch)
         self.outbox.add(progress.patch.samples)
         self.release(now_s)
@@ -152,14 +152,14 @@ class Utterance:
         return done_event(self.id, self.reason or "cancelled", self._error, self.outbox.taken_s, self._timing())
 
     def _timing(self) -> Event | None:
-        if not self.outbox.taken_s or self._progress is None or self._first_packet_s is None:
+        if not self.outbox.taken_s or self._first_packet_s is None:
             return None
         first_sound_s = self.outbox.first_sound_s
         return {
-            "queue_ms": _ms(self._progress.queue_s),
+            "queue_ms": _ms(self._queue_s),
             "first_packet_ms": _ms(self._first_packet_s),
             "first_sound_ms": None if first_sound_s is None else _ms(self._first_packet_s + first_sound_s),
-            "rtf": round(self._progress.compute_s / self.outbox.made_s, 4),
+            "rtf": round(self._compute_s / self.outbox.made_s, 4),
             "underruns": self._underruns,
         } | ({"align_ms": _ms(self._first_packet_s - (self._first_made_s or 0))} if self._marker.is_aligning else {})
 

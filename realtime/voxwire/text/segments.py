@@ -40,8 +40,9 @@ class Segment:
 
     @property
     def spoken(self) -> str:
-        """On one line, and without control characters, which end the text early in C libraries."""
-        return " ".join("".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in self.text).split())
+        """On one line, with accents composed, and without control characters, which C libraries stop at."""
+        text = unicodedata.normalize("NFC", self.text)
+        return " ".join("".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text).split())
 
 
 class Segmenter:
