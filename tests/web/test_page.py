@@ -127,6 +127,7 @@ async def test_voices_are_added_from_a_file_the_microphone_or_words_and_deleted(
         assert not await page.eval_on_selector("#voice-form", "form => form.checkValidity()")
         await page.check("#consent")
         await add("文件")
+        await page.context.grant_permissions(["microphone"])
         await page.select_option("#voice-source", "microphone")
         await page.click("#record")
         await expect(page.locator("#record")).to_have_text("Stop")
