@@ -20,11 +20,9 @@ from voxwire.config import Config
 from voxwire.engine.thread import EngineThread
 from voxwire.errors import RequestError, SetupError, quoted, require_extra
 from voxwire.session.marker import Aligner
-from voxwire.session.messages import DEFAULT_SAMPLE_RATE
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 from voxwire.transports.health import health
-from voxwire.transports.http.context import Context
 from voxwire.transports.http.routes import api_routes
 from voxwire.transports.http.synthesis import Planner
 from voxwire.transports.origins import OriginGuard
@@ -51,15 +49,14 @@ class Application:
         self._aligner: Aligner | None = None
         self._webrtc = Signalling(config.webrtc, config.host, self._get_service, self._send_timeout_s)
         planner = Planner(refuses_unknown_voices=config.voices.unknown == "error")
-        routes = [
+        self.routes = [
             Route("/health", self._health),
-            *api_routes(Context(self._get_service, planner, DEFAULT_SAMPLE_RATE, self._send_timeout_s)),
+            *api_routes(self._get_service, planner, self._send_timeout_s),
             WebSocketRoute("/v1/stream", self._stream),
             *self._webrtc.routes,
             *page_routes(),
         ]
-        self.routes = routes
-        starlette = Starlette(routes=routes, exception_handlers={RequestError: _refusal, HTTPException: _refusal})
+        starlette = Starlette(routes=self.routes, exception_handlers={RequestError: _refusal, HTTPException: _refusal})
         self.asgi = with_request_ids(OriginGuard(starlette, config.cors_origins))
 
     async def run(self, on_ready: Callable[[Service], None]) -> None:

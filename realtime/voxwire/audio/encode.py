@@ -1,12 +1,12 @@
 """The six response formats, encoded as the audio comes."""
 
 import io
-from fractions import Fraction
 from typing import IO, Literal
 
 import av
 
-from voxwire.audio.pcm import BYTES_PER_SAMPLE, FRAME_MS
+from voxwire.audio.convert import frame_of_s16le
+from voxwire.audio.pcm import BYTES_PER_SAMPLE, frame_samples
 from voxwire.audio.wav import wav_header
 
 Format = Literal["wav", "pcm", "flac", "mp3", "opus", "aac"]
@@ -63,21 +63,18 @@ class Encoder:
             assert isinstance(stream, av.AudioStream)
             stream.bit_rate = _BITS_PER_SAMPLE * sample_rate
             if format_ == "flac":
-                stream.options = {"frame_size": str(sample_rate * FRAME_MS // 1000)}
+                stream.options = {"frame_size": str(frame_samples(sample_rate))}
             self._stream = stream
         elif format_ == "wav":
             file.write(wav_header(sample_rate, None))
 
     def write(self, pcm: bytes) -> None:
         if self._container is None:
-            frame_bytes = self._sample_rate * FRAME_MS // 1000 * BYTES_PER_SAMPLE
+            frame_bytes = frame_samples(self._sample_rate) * BYTES_PER_SAMPLE
             # Raw clients cut by whole frames, and some fail on a short one. Only the last can be.
             self._file.write(pcm + bytes(-len(pcm) % frame_bytes if self._format == "pcm" else 0))
         else:
-            frame = av.AudioFrame("s16", "mono", len(pcm) // BYTES_PER_SAMPLE)
-            frame.planes[0].update(pcm)
-            frame.sample_rate, frame.time_base = self._sample_rate, Fraction(1, self._sample_rate)
-            frame.pts = self._pcm_bytes // BYTES_PER_SAMPLE
+            frame = frame_of_s16le(pcm, self._sample_rate, self._pcm_bytes // BYTES_PER_SAMPLE)
             self._container.mux(self._stream.encode(frame))
         self._pcm_bytes += len(pcm)
 

@@ -20,6 +20,10 @@ def from_s16le(pcm: bytes) -> Samples:
     return np.frombuffer(pcm, "<i2").astype(np.float32) / np.float32(_FULL_SCALE)
 
 
+def frame_samples(sample_rate: int) -> int:
+    return sample_rate * FRAME_MS // 1000
+
+
 def duration_s(byte_count: int, sample_rate: int) -> float:
     return byte_count / (BYTES_PER_SAMPLE * sample_rate)
 
@@ -30,9 +34,9 @@ def first_sound_s(pcm: bytes, sample_rate: int) -> float | None:
     return int(audible[0]) / sample_rate if audible.size else None
 
 
-def levels(pcm: bytes, frame_samples: int) -> list[float]:
+def levels(pcm: bytes, sample_rate: int) -> list[float]:
     """The RMS of each frame. The last may be short."""
-    squares, starts = np.square(from_s16le(pcm)), np.arange(0, len(pcm) // BYTES_PER_SAMPLE, frame_samples)
+    squares, starts = np.square(from_s16le(pcm)), np.arange(0, len(pcm) // BYTES_PER_SAMPLE, frame_samples(sample_rate))
     means = np.add.reduceat(squares, starts, dtype=np.float64) / np.diff(starts, append=squares.size)
     return [round(level, 3) for level in np.sqrt(means).tolist()]
 

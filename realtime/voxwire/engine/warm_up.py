@@ -50,9 +50,8 @@ def warm_up(backend: Backend[Any, Any], clock: Callable[[], float]) -> CostModel
     for text, count in plan:
         rehearse(text, count, CostModel())  # First runs allocate and compile; their times would mislead.
     setup_s = [rehearse(text, count, costs) for text, count in plan]
-    if (
-        backend.capabilities.can_clone
-    ):  # Unmeasured, a new voice's steps would seem free, and could make others stutter.
+    # Unmeasured, a new voice's steps would seem free, and could make others stutter.
+    if backend.capabilities.can_clone:
         clip = Recording(np.zeros(2 * _CLIP_RATE, np.float32), _CLIP_RATE)
         rehearse(_SHORT, 1, costs, Voice(prompt=clip, prompt_text=_SHORT))
     costs.track_setup((setup_s[0] + setup_s[-1]) / 2, _TYPICAL_SEGMENT_S)

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from voxwire.text.segments import is_spoken
+
 SILENCE = "sil"
 
 
@@ -55,9 +57,7 @@ def of_phoneme(phoneme: str) -> str | None:
 
 def of_spelling(word: str) -> list[str | None]:
     """About one for each sound, by English habits. None stands for a sound that the spelling does not tell."""
-    letters = "".join(
-        c for c in unicodedata.normalize("NFKD", word.casefold()) if unicodedata.category(c)[0] in "LNS" or c in "%&@#"
-    )
+    letters = "".join(filter(is_spoken, unicodedata.normalize("NFKD", word.casefold())))
     sounds: list[str | None] = []
     for group in _LETTER_GROUP.finditer(_SOFT_C.sub("s", _UNHEARD.sub("", letters))):
         if viseme := _OF_SPELLING.get(group[0]) or _OF_SPELLING.get(group[0][0]):

@@ -10,6 +10,7 @@ from voxwire.audio.pcm import (
     duration_s,
     faded_out,
     first_sound_s,
+    frame_samples,
     levels,
     to_s16le,
 )
@@ -27,7 +28,7 @@ class Outbox:
         self.sample_rate = sample_rate
         self._tempo = Tempo(speed, model_rate) if speed != 1 else None
         self._resampler = Resampler(model_rate, sample_rate)
-        self._frame_bytes = sample_rate * FRAME_MS // 1000 * BYTES_PER_SAMPLE
+        self._frame_bytes = frame_samples(sample_rate) * BYTES_PER_SAMPLE
         self._pcm = bytearray()
         self._taken_bytes = self._metered_bytes = 0
         self._is_sealed = False
@@ -86,7 +87,7 @@ class Outbox:
         pcm = bytes(self._pcm[start : min(self._ready_bytes(), start + _MAX_LEVELS * frame)])
         start_ms = self._metered_bytes // frame * FRAME_MS
         self._metered_bytes += len(pcm)
-        return {"start_ms": start_ms, "values": levels(pcm, frame // BYTES_PER_SAMPLE) if pcm else []}
+        return {"start_ms": start_ms, "values": levels(pcm, self.sample_rate) if pcm else []}
 
     def _ready_bytes(self) -> int:
         size = len(self._pcm)

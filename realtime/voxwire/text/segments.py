@@ -129,5 +129,9 @@ def _forced_length(text: str) -> int:
     return len(text)
 
 
+def is_spoken(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LNS" or character in _SPOKEN_SYMBOLS
+
+
 def has_something_to_say(text: str) -> bool:
-    return any(unicodedata.category(c)[0] in "LNS" or c in _SPOKEN_SYMBOLS for c in text)
+    return any(map(is_spoken, text))

@@ -14,11 +14,13 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 from voxwire import __version__
 from voxwire.audio.encode import MEDIA_TYPES
 from voxwire.session.messages import Event
+from voxwire.session.service import Service
 from voxwire.transports.http.batch import create_batch
 from voxwire.transports.http.context import Context
 from voxwire.transports.http.requests import BatchRequest, SpeechRequest, VoiceForm
 from voxwire.transports.http.socket import serve_socket
 from voxwire.transports.http.speech import create_speech
+from voxwire.transports.http.synthesis import Planner
 from voxwire.transports.http.voices import add_voice, delete_voice, list_voices
 
 # Raw PCM has no header, and clients disagree about its rate.
@@ -60,13 +62,13 @@ _SERVED_ELSEWHERE = [
 ]
 
 
-def api_routes(context: Context) -> list[BaseRoute]:
+def api_routes(get_service: Callable[[], Service], planner: Planner, send_timeout_s: float) -> list[BaseRoute]:
     async def describe(_: Request) -> Response:
         return JSONResponse(_openapi())
 
     routes: list[BaseRoute] = [Route("/openapi.json", describe)]
     for prefix, sample_rate in _RATE_OF_PREFIX.items():
-        at_rate = replace(context, sample_rate=sample_rate)
+        at_rate = Context(get_service, planner, sample_rate, send_timeout_s)
         routes += [Route(prefix + op.path, partial(handler, at_rate), methods=[op.method]) for handler, op in _API]
         routes.append(WebSocketRoute(f"{prefix}/audio/speech/stream", partial(serve_socket, at_rate)))
     return routes

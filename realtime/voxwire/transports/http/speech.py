@@ -109,9 +109,7 @@ class _Speech(Response):
             await synthesis.save(file)
             self.headers.update({"Content-Length": str(file.seek(0, io.SEEK_END)), "X-Finish-Reason": synthesis.reason})
             if self._plan.options["marks"]:
-                self.headers["X-Word-Timestamps"] = json.dumps(synthesis.words, separators=(",", ":")).replace(
-                    "\x7f", "\\u007f"
-                )
+                self.headers["X-Word-Timestamps"] = json.dumps(synthesis.words, separators=(",", ":"))
             file.seek(0)
             while piece := file.read(_FILE_PIECE_BYTES):
                 yield piece

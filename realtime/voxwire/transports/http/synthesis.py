@@ -64,7 +64,8 @@ class Planner:
     async def voice(self, service: Service, asked: SpeechSettings) -> Voice:
         if asked.ref_audio and asked.references:
             raise RequestError("invalid_request", "send ref_audio or references, not both", "references")
-        for reference in asked.references:
+        if asked.references:
+            (reference,) = asked.references
             return await service.voices.from_clip(reference.audio_path, reference.text or asked.ref_text, asked.denoise)
         if asked.ref_audio:
             return await service.voices.from_clip(asked.ref_audio, asked.ref_text, asked.denoise)

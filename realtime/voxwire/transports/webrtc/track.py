@@ -8,10 +8,11 @@ from fractions import Fraction
 import av
 from aiortc import MediaStreamTrack
 
-from voxwire.audio.pcm import BYTES_PER_SAMPLE, FRAME_MS
+from voxwire.audio.convert import frame_of_s16le
+from voxwire.audio.pcm import BYTES_PER_SAMPLE, FRAME_MS, frame_samples
 
 SAMPLE_RATE = 48000
-FRAME_SAMPLES = SAMPLE_RATE * FRAME_MS // 1000
+FRAME_SAMPLES = frame_samples(SAMPLE_RATE)
 _FRAME_S = FRAME_MS / 1000
 _TIME_BASE = Fraction(1, SAMPLE_RATE)
 _BIT_RATE = 48000
@@ -52,8 +53,7 @@ class SpeechTrack(MediaStreamTrack):
         return packet
 
     def _encode(self, pcm: bytes) -> bytes:
-        frame = av.AudioFrame("s16", "mono", FRAME_SAMPLES)
-        frame.planes[0].update(pcm.ljust(FRAME_SAMPLES * BYTES_PER_SAMPLE, b"\0"))
-        frame.sample_rate, frame.time_base, frame.pts = SAMPLE_RATE, _TIME_BASE, self._frames * FRAME_SAMPLES
+        padded = pcm.ljust(FRAME_SAMPLES * BYTES_PER_SAMPLE, b"\0")
+        frame = frame_of_s16le(padded, SAMPLE_RATE, self._frames * FRAME_SAMPLES)
         (packet,) = self._encoder.encode(frame)
         return bytes(packet)
