@@ -13,21 +13,12 @@ from typing import Annotated, Any, Literal, get_origin
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from voxwire.errors import SetupError
-from voxwire.validation import Strict, explain, field_paths, suggestion
+from voxwire.settings import EngineConfig, VoxCPM2Config
+from voxwire.validation import Strict, explain, field_paths, field_types, from_table, suggestion
 
 _PREFIX = "VOXWIRE_"
 # Kubernetes sets these in every pod that can see a Service named voxwire.
 _SERVICE_LINK = re.compile(r"VOXWIRE_(.*_)?(SERVICE_(HOST|PORT).*|PORT_\d+_(TCP|UDP).*)|.*PORT=(tcp|udp)://.*")
-
-
-class EngineConfig(Strict):
-    queue_timeout_s: float = Field(3.0, gt=0)
-    read_timeout_s: float = Field(30.0, gt=0)
-    max_lead_s: float = Field(10.0, ge=1)
-    max_load: float = Field(0.8, gt=0, le=1)
-    max_waiting: int = Field(1024, ge=1)
-    slots: int | None = Field(None, ge=1)
-    threads: int | None = Field(None, ge=1)
 
 
 class LimitsConfig(Strict):
@@ -35,13 +26,6 @@ class LimitsConfig(Strict):
     max_message_bytes: int = Field(2 * 1024 * 1024, ge=1024)
     max_queued_utterances: int = Field(64, ge=1)
     text_timeout_s: float = Field(60.0, gt=0)
-
-
-class VoxCPM2Config(Strict):
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    cfg_value: float = Field(2.0, ge=0, le=10)
-    inference_timesteps: int = Field(10, ge=2, le=50)
-    context_positions: int = Field(1536, ge=128, le=8192)
 
 
 class MarksConfig(Strict):
@@ -114,12 +98,12 @@ class Config(Strict):
     port: int = Field(8091, ge=0, le=65535)
     data_dir: str = Field(default_factory=_default_data_dir, min_length=1)
     cors_origins: list[Annotated[str, AfterValidator(_origin)]] = Field(default_factory=list)
-    engine: EngineConfig = EngineConfig()
+    engine: Annotated[EngineConfig, from_table(EngineConfig)] = EngineConfig()
     limits: LimitsConfig = LimitsConfig()
     voices: VoicesConfig = VoicesConfig()
     marks: MarksConfig = MarksConfig()
     webrtc: WebRtcConfig = WebRtcConfig()
-    voxcpm2: VoxCPM2Config = VoxCPM2Config()
+    voxcpm2: Annotated[VoxCPM2Config, from_table(VoxCPM2Config)] = Field(default_factory=VoxCPM2Config)
 
     @field_validator("device")
     @classmethod
@@ -171,8 +155,8 @@ def _assign(settings: dict[str, Any], path: str, text: str) -> None:
     *sections, key = path.split(".")
     model: Any = Config
     for section in sections:
-        settings, model = settings.setdefault(section, {}), model.model_fields[section].annotation
-    annotation = model.model_fields[key].annotation
+        settings, model = settings.setdefault(section, {}), field_types(model)[section]
+    annotation = field_types(model)[key]
     is_string = annotation in (str, str | None) or get_origin(annotation) is Literal
     try:
         settings[key] = text if is_string else json.loads(text)

@@ -1,8 +1,10 @@
 """Strict, frozen values for everything that users write, and plain words for their mistakes."""
 
+import dataclasses
 import difflib
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, create_model
 
 from voxwire.errors import quoted
 
@@ -13,7 +15,14 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
-def explain(error: ValidationError, model: type[BaseModel], noun: str = "field") -> str:
+def from_table(section: Any) -> BeforeValidator:
+    """Lets a table stand for a plain dataclass, checked as strictly as if that were a model."""
+    fields: dict[str, Any] = {field.name: (field.type, field) for field in dataclasses.fields(section)}
+    model = create_model(section.__name__, __base__=Strict, **fields)
+    return BeforeValidator(lambda x: x if isinstance(x, section) else section(**dict(model.model_validate(x))))
+
+
+def explain(error: ValidationError, model: type, noun: str = "field") -> str:
     problems = []
     for problem in error.errors(include_url=False)[:_MAX_PROBLEMS]:
         name = ".".join(map(str, problem["loc"]))
@@ -29,15 +38,20 @@ def explain(error: ValidationError, model: type[BaseModel], noun: str = "field")
     return "; ".join(problems)
 
 
-def field_paths(model: type[BaseModel]) -> list[str]:
+def field_paths(model: type) -> list[str]:
     """Every setting of a model, nested ones as `section.key`."""
     paths = []
-    for name, field in model.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            paths += [f"{name}.{path}" for path in field_paths(field.annotation)]
-        else:
-            paths.append(name)
+    for name, kind in field_types(model).items():
+        paths += [f"{name}.{path}" for path in field_paths(kind)] or [name]
     return paths
+
+
+def field_types(model: Any) -> dict[str, Any]:
+    """Empty for a type that has no fields."""
+    if dataclasses.is_dataclass(model):
+        return {field.name: field.type for field in dataclasses.fields(model)}
+    is_model = isinstance(model, type) and issubclass(model, BaseModel)
+    return {name: field.annotation for name, field in model.model_fields.items()} if is_model else {}
 
 
 def suggestion(name: str, known: list[str]) -> str:

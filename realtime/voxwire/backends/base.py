@@ -22,6 +22,7 @@ class Capabilities:
     gives_timing: bool = False
     can_clone: bool = False
     token_s: float | None = None  # the audio of one generated token, for a model that has them
+    warnings: tuple[str, ...] = ()  # each names a fast path that failed, and what runs instead
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from voxwire.errors import SetupError, require_extra
 
 _log = logging.getLogger(__name__)
 
+_MAX_PIPER_THREADS = 16  # beyond this, Python between the networks is the limit
+
 
 def choose_model(config: Config) -> tuple[str, str]:
     """The model's name, and why."""
@@ -34,19 +36,18 @@ def load_backend(config: Config) -> Backend[Any, Any]:
     model, reason = choose_model(config)
     _log.info("loading %s: %s", model, reason)
     if model == "voxcpm2":
-        from voxwire.backends.voxcpm2.backend import load_voxcpm2
+        from voxwire.backends.voxcpm2.loading import load_voxcpm2
 
-        return load_voxcpm2(config)
+        return load_voxcpm2(config.checkpoint, config.device, config.engine, config.voxcpm2)
     if config.model == "piper" and config.device not in ("auto", "cpu"):
         raise SetupError(f"Piper runs on the CPU, not on {config.device}: leave --device out, or use --model voxcpm2")
     require_extra("piper", "piper", "onnx", "onnxruntime", "rapidfuzz")
     from voxwire.backends.piper.backend import PiperBackend
     from voxwire.backends.piper.files import find_voice
 
-    return PiperBackend(find_voice(config.checkpoint), config.engine.threads or default_threads(), config.engine.slots)
+    threads = config.engine.threads or min(usable_cores(), _MAX_PIPER_THREADS)
+    return PiperBackend(find_voice(config.checkpoint), threads, config.engine.slots)
 
 
-def default_threads() -> int:
-    """Piper's windows are too small to gain from more than a few."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(usable, 4)
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

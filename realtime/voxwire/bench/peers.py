@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from voxwire.audio.pcm import to_s16le
-from voxwire.backends.catalog import default_threads
+from voxwire.backends.catalog import usable_cores
 from voxwire.bench.measure import Measurement
 from voxwire.config import Config
 from voxwire.errors import require_extra
@@ -41,7 +41,7 @@ class StockPiper:
         self._voice = PiperVoice.load(path)
         self.sample_rate: int = self._voice.config.sample_rate
         sessions = {"its default threads": self._voice.session}
-        for threads in {1, default_threads()}:
+        for threads in {1, usable_cores()}:
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = threads
             sessions[f"threads={threads}"] = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable
 
 from voxwire.backends.base import Work
-from voxwire.config import EngineConfig
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job
 from voxwire.errors import RequestError
+from voxwire.settings import EngineConfig
 
 _MAX_SETUP_SHARE = 0.5  # callers who hang up early raise the measured set-up cost without bound
 _RETRY_S = 0.05  # a paused utterance's reservation lapses with time alone

@@ -12,12 +12,12 @@ import numpy as np
 
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Backend, Options, Patch, Voice
-from voxwire.config import EngineConfig
 from voxwire.engine.admission import Admission, keeps_real_time
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job, Progress
 from voxwire.engine.scheduler import Scheduler, outbox_limit_s
 from voxwire.errors import RequestError
+from voxwire.settings import EngineConfig
 from voxwire.text.segments import Segment
 
 _log = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from voxwire.backends.base import Kind, Work
-from voxwire.config import EngineConfig
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job
 from voxwire.errors import RequestError
+from voxwire.settings import EngineConfig
 
 _MARGIN_S = 0.02  # for the trip from the engine to the socket
 _CAUTION = 1.25  # steps overrun their estimate

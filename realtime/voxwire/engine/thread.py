@@ -7,9 +7,9 @@ from concurrent.futures import Future
 from typing import Any
 
 from voxwire.backends.base import Backend
-from voxwire.config import EngineConfig
 from voxwire.engine.core import Engine
 from voxwire.engine.warm_up import warm_up
+from voxwire.settings import EngineConfig
 
 
 class EngineThread:

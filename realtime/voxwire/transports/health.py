@@ -17,4 +17,4 @@ def health(get_service: Callable[[], Service], calls: int) -> JSONResponse:
     engine = service.engine
     model = {"model": engine.capabilities.model, "realtime": engine.realtime, "supports": service.supports()}
     load = {**asdict(engine.occupancy()), "calls": calls, "first_packet_ms": service.recent_first_packet_ms()}
-    return JSONResponse({"status": "healthy", **model, **load})
+    return JSONResponse({"status": "healthy", "warnings": engine.capabilities.warnings, **model, **load})

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from voxwire.audio.pcm import Samples, agreement_db
 from voxwire.backends.voxcpm2.backend import VoxCPM2Backend, VoxStream
+from voxwire.backends.voxcpm2.kernels import Place
 from voxwire.backends.voxcpm2.networks import Networks
-from voxwire.backends.voxcpm2.transformer import Place, Transformer
+from voxwire.backends.voxcpm2.transformer import Transformer
 from voxwire.text.segments import Segment
 from voxwire.verify.trace import Trace
 
@@ -102,10 +103,11 @@ def _sample(networks: Networks, stream: VoxStream, trace: Trace) -> Tensor:
     generator = torch.Generator().manual_seed(trace.case.options.seed)
     noise = torch.stack([torch.randn(previous.shape[1:], generator=generator) for _ in calls])
     guidance = torch.full([len(calls)], float(stream.guidance))
-    noise, previous, intent, guidance = (x.to(networks.device) for x in (noise.mT, previous.mT, intent, guidance))
-    return networks.dit.sample(
-        noise, previous, intent, guidance, networks.dit.schedule(stream.patch_work.kind.solver_steps)
-    )
+    patch, previous, intent, guidance = (x.to(networks.device) for x in (noise.mT, previous.mT, intent, guidance))
+    schedule, slope = networks.solver.schedule(stream.patch_work.kind.solver_steps), torch.zeros_like(patch)
+    for row in torch.arange(schedule.evaluations, device=networks.device) + schedule.first_row:
+        patch, slope = networks.solver.evaluate(row.expand(len(calls)), patch, slope, previous, intent, guidance)
+    return patch
 
 
 def _flat(tensors: list[Tensor]) -> Samples:

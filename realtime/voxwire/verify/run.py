@@ -7,11 +7,12 @@ from dataclasses import replace
 import torch
 
 from voxwire.backends.voxcpm2.architecture import read_architecture
-from voxwire.backends.voxcpm2.backend import load_voxcpm2
 from voxwire.backends.voxcpm2.checkpoint import find_checkpoint
 from voxwire.backends.voxcpm2.devices import choose_device
+from voxwire.backends.voxcpm2.loading import load_voxcpm2
 from voxwire.backends.voxcpm2.reference import TOKENIZER_FILES, load_reference
-from voxwire.config import Config, EngineConfig, VoxCPM2Config
+from voxwire.config import Config
+from voxwire.settings import EngineConfig, VoxCPM2Config
 from voxwire.verify.cases import cases
 from voxwire.verify.compare import Comparison, compare
 from voxwire.verify.trace import trace_reference
@@ -36,8 +37,7 @@ def verify(config: Config, max_patches: int, seed: int, progress: Callable[[str]
 
     progress("loading voxwire's runtime")
     torch.backends.cudnn.allow_tf32 = False  # It keeps ten bits, which would be measured as our error.
-    exact = {"engine": EngineConfig(slots=1), "voxcpm2": VoxCPM2Config(dtype="float32")}
-    backend = load_voxcpm2(config.model_copy(update=exact))
+    backend = load_voxcpm2(config.checkpoint, config.device, EngineConfig(slots=1), VoxCPM2Config(dtype="float32"))
     comparisons = {}
     for trace in traces:
         progress(f"voxwire, {backend.capabilities.description}: {trace.case.mode}")

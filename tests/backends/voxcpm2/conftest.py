@@ -1,13 +1,12 @@
 import pytest
 
-from voxwire.backends.voxcpm2.backend import load_voxcpm2
-from voxwire.config import Config
+from voxwire.backends.voxcpm2.loading import load_voxcpm2
+from voxwire.settings import EngineConfig, VoxCPM2Config
 
 
 @pytest.fixture
 def load(tiny_checkpoint):
-    def load(slots=4, **settings):
-        config = {"checkpoint": str(tiny_checkpoint), "device": "cpu", "engine": {"slots": slots}, "voxcpm2": settings}
-        return load_voxcpm2(Config.model_validate(config))
+    def load(slots=4, checkpoint=tiny_checkpoint, **settings):
+        return load_voxcpm2(str(checkpoint), "cpu", EngineConfig(slots=slots), VoxCPM2Config(**settings))
 
     return load

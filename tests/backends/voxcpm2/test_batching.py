@@ -1,51 +1,23 @@
-import random
-from collections import defaultdict
-
 import numpy as np
 import pytest
 import torch
 
 from tests.backends.driving import audio_of, patches_of
+from tests.backends.voxcpm2.crowd import CASES, alone, worst_agreement_db
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options, Recording, Voice
 from voxwire.backends.voxcpm2.transformer import Transformer
 from voxwire.bench.prompts import PROMPTS
 from voxwire.errors import RequestError
 from voxwire.text.segments import Segment
-from voxwire.verify.cases import Case, cases, hum
-
-CASES = cases(16000) + [Case("plain", PROMPTS[n], options=Options(n, cfg_value=n / 4)) for n in (1, 5, 10, 11)]
-
-
-def alone(backend, case):
-    return audio_of(backend, case.text, backend.prepare_voice(case.voice), case.options)
+from voxwire.verify.cases import hum
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_stream_among_others_that_come_and_go_equals_that_stream_alone(load, seed):
-    backend, chance = load(), random.Random(seed)
-    voices = {case.voice: backend.prepare_voice(case.voice) for case in CASES}
-    waiting, running, heard, widest = chance.sample(CASES * 2, 2 * len(CASES)), {}, defaultdict(list), 0
-    finished = []
-    while waiting or running:
-        while waiting and len(running) < 4 and (not running or chance.random() < 0.5):
-            case = waiting.pop()
-            running[backend.open(Segment(case.text), voices[case.voice], case.options)] = case
-        kind = chance.choice(list(running)).next_work.kind
-        batch = [stream for stream in running if stream.next_work.kind == kind and chance.random() < 0.8][
-            : kind.max_batch
-        ]
-        chance.shuffle(batch)
-        widest = max(widest, len(batch))
-        for stream, patch in zip(batch, backend.step(batch) if batch else [], strict=True):
-            heard[stream].append(patch.samples)
-            if patch.last or chance.random() < 0.02:
-                finished.append((running.pop(stream), np.concatenate(heard[stream]), patch.last))
-                backend.close(stream)
-    assert widest >= 3
-    for case, audio, is_whole in finished:
-        expected = alone(load(), case)
-        assert agreement_db(expected if is_whole else expected[: audio.size], audio) > 100
+    worst_db, sizes = worst_agreement_db(load(), load(), seed)
+    assert worst_db > 100
+    assert max(sizes) >= 3
 
 
 def test_a_batch_is_one_pass(load, monkeypatch):

@@ -7,39 +7,34 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from tests.conftest import ROOT
-from voxwire.backends.voxcpm2 import checkpoint, networks
-from voxwire.backends.voxcpm2.architecture import Architecture
-from voxwire.backends.voxcpm2.backend import load_voxcpm2
+from voxwire.backends.voxcpm2 import checkpoint
+from voxwire.backends.voxcpm2.architecture import read_architecture
+from voxwire.backends.voxcpm2.link import Link
+from voxwire.backends.voxcpm2.networks import Networks
+from voxwire.backends.voxcpm2.passes import ReplayedPasses
 from voxwire.backends.voxcpm2.reference import import_reference
 from voxwire.backends.voxcpm2.slots import Slots
 from voxwire.backends.voxcpm2.tokenizer import TextTokenizer
-from voxwire.backends.voxcpm2.transformer import Place
-from voxwire.config import Config
 from voxwire.errors import SetupError
 
 
-def test_the_published_shapes_load_and_no_pass_reads_a_value_on_the_host(monkeypatch):
+def test_the_published_shapes_load_and_no_pass_reads_a_value_on_the_host(tmp_path):
     """Tensors on the meta device have shapes but no values, so reading one raises, as does mixing in a CPU tensor."""
     meta, config = torch.device("meta"), (ROOT / "scripts" / "voxcpm2_config.json").read_text()
     shapes = json.loads(Path(__file__).with_name("published_tensors.json").read_text())
     reference = import_reference()
     vae = reference.AudioVAEV2(reference.VoxCPMConfig.model_validate_json(config).audio_vae_config).state_dict()
     model = {name: torch.empty(shape, device=meta) for name, shape in shapes.items()}
-    for name, tensors, dtype in (("model_weights", model, torch.bfloat16), ("vae_weights", vae, torch.float32)):
-        weights = checkpoint.Weights(Path(name), tensors, tensors.pop, meta, dtype)
-        monkeypatch.setattr(networks, name, lambda *_, weights=weights: weights)
-    loaded = networks.Networks(Path(), Architecture.model_validate_json(config), meta, torch.bfloat16)
+    (tmp_path / "config.json").write_text(config)
+    weights = [
+        checkpoint.Weights(Path(), tensors, tensors.pop, meta, dtype)
+        for tensors, dtype in ((model, torch.bfloat16), (vae, torch.float32))
+    ]
+    slots = Slots(Networks(read_architecture(tmp_path), *weights, presets=[]), count=1, positions=128)
     assert not model
-
-    def empty(*shape, dtype=torch.long):
-        return torch.empty(shape, dtype=dtype, device=meta)
-
-    slots = Slots(loaded, count=4, positions=128)
-    audio, is_audio = empty(3, 8, 2048, dtype=torch.bfloat16), empty(3, 8, dtype=torch.bool)
-    slots.prefill(empty(3, 8), audio, is_audio, empty(3), Place(empty(3), empty(3, 8), 64))
-    slots.advance(Place(empty(3), empty(3, 1), 64))
-    noise, guidance = empty(3, 4, 64, dtype=torch.float32), empty(3, dtype=torch.float32)
-    assert slots.speak(empty(3), noise, guidance, loaded.dit.schedule(3)).shape == (3, 7680 + 1)
+    passes = ReplayedPasses(slots, Link(meta), 16, capture=lambda run: run() or run)
+    assert sorted(bucket.name for bucket in passes.recorded) == ["advance", "decode", "prefill", "solve"]
+    assert slots.made.shape[1] == 7680 + 1
 
 
 @pytest.mark.parametrize(
@@ -53,24 +48,24 @@ def test_the_published_shapes_load_and_no_pass_reads_a_value_on_the_host(monkeyp
         ),
     ],
 )
-def test_tensors_are_loaded_strictly(tiny_checkpoint, tmp_path, change, message):
+def test_tensors_are_loaded_strictly(load, tiny_checkpoint, tmp_path, change, message):
     folder = shutil.copytree(tiny_checkpoint, tmp_path / "copy")
     tensors = load_file(tiny_checkpoint / "model.safetensors")
     change(tensors)
     save_file(tensors, folder / "model.safetensors")
     with pytest.raises(SetupError, match=message):
-        load_voxcpm2(Config(checkpoint=str(folder), device="cpu"))
+        load(checkpoint=folder)
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors", "audiovae.pth"])
 @pytest.mark.parametrize(
     "damage", [Path.unlink, lambda file: file.write_bytes(file.read_bytes()[:99])], ids=["gone", "cut"]
 )
-def test_a_damaged_file_is_named(tiny_checkpoint, tmp_path, name, damage):
+def test_a_damaged_file_is_named(load, tiny_checkpoint, tmp_path, name, damage):
     folder = shutil.copytree(tiny_checkpoint, tmp_path / "copy")
     damage(folder / name)
     with pytest.raises(SetupError, match=name):
-        load_voxcpm2(Config(checkpoint=str(folder), device="cpu"))
+        load(checkpoint=folder)
 
 
 def test_the_published_checkpoint_is_taken_from_the_hubs_cache_at_its_pinned_revision(

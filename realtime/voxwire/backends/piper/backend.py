@@ -1,38 +1,31 @@
 """Piper behind the backend seam."""
 
-import logging
 import math
-import time
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
 
-from voxwire.audio.pcm import NO_SAMPLES, Samples, agreement_db
+from voxwire.audio.pcm import NO_SAMPLES, Samples
 from voxwire.backends.base import Capabilities, Kind, Options, Patch, Voice, Work
-from voxwire.backends.piper.graph import make_noise_an_input, split
+from voxwire.backends.piper.loading import LONG_FRAMES, SHORT_FRAMES, Renderer, load_renderers
 from voxwire.backends.piper.phonemes import Phonemizer, Script
 from voxwire.backends.piper.render import Feed, Sentence, WholeRenderer, WindowedRenderer
 from voxwire.backends.piper.timing import timing_of
 from voxwire.backends.piper.windows import FULL_WINDOW_S, WindowPlan
-from voxwire.errors import SetupError
 from voxwire.marks.timing import Timing
 from voxwire.text.segments import Segment
 
-_log = logging.getLogger(__name__)
-
-_ENCODE, _WINDOW, _WHOLE = Kind("encode"), Kind("window"), Kind("whole")
 _SLOTS = 256  # a stream holds only its latents, so admission binds long before this
 _S_PER_ID = 0.03  # of typical speech
 _CHECK_TEXT = "How loud is this voice, from 1 to 10, and are all of its parts the same as the whole?"
-_CHECK_FRAMES = 48
-_MIN_AGREEMENT_DB = 80.0
 _TYPICAL_PEAK = 0.7
 _LIMITER_KNEE = 0.85
+_MAX_SHARED_THREADS = 4  # a window is too small to gain from more
+_MAX_IMBALANCE = 1.25  # past this, threads would stand idle for longer than sharing each stream costs
 
 
 @dataclass
@@ -44,6 +37,7 @@ class PiperStream:
     sentence: Sentence | None = None
     encoded_frames: int = 0
     timing: Timing | None = None  # waits for its sentence's first audio
+    unsent: Patch | None = None  # made in a step that failed for another stream
     next_work: Work = field(init=False)
 
 
@@ -53,11 +47,22 @@ class PiperBackend:
         config = self._phonemizer.config
         self._scales = np.array([config.noise_scale, config.length_scale, config.noise_w_scale], np.float32)
         self._speakers = {**config.speaker_id_map, "default": config.default_speaker_id}
+        feed = self._feed(self._phonemizer.scripts(Segment(_CHECK_TEXT))[0].ids, self._speakers["default"])
+        self._shared_threads = min(threads, _MAX_SHARED_THREADS)
+        loaded = load_renderers(model_path, self._shared_threads, feed)
+        self._alone, self._side_by_side = loaded.alone, loaded.side_by_side
+        self._workers = ThreadPoolExecutor(max(1, threads - 1), "voxwire-piper")
+        self._encode, self._window, self._whole = (Kind(name, threads) for name in ("encode", "window", "whole"))
+        frame_samples = (
+            self._alone.samples_per_frame if isinstance(self._alone, WindowedRenderer) else config.hop_length
+        )
+        self._frame_s: float = frame_samples / config.sample_rate
         self._windows = WindowPlan()
-        self._frame_s: float = config.hop_length / config.sample_rate
-        self._renderer, sample = self._load(model_path, threads)
-        self._gain = np.float32(_TYPICAL_PEAK / max(float(np.abs(sample).max()), 0.05))
-        is_windowed = isinstance(self._renderer, WindowedRenderer)
+        if loaded.window_costs_s:
+            lengths_s = SHORT_FRAMES * self._frame_s, LONG_FRAMES * self._frame_s
+            self._windows = WindowPlan.fitted(lengths_s, loaded.window_costs_s)
+        self._gain = np.float32(_TYPICAL_PEAK / max(float(np.abs(loaded.sample).max()), 0.05))
+        is_windowed = isinstance(self._alone, WindowedRenderer)
         self.capabilities = Capabilities(
             model="piper",
             description=f"{model_path.stem} on cpu, {'windowed' if is_windowed else 'whole sentences'}",
@@ -68,8 +73,8 @@ class PiperBackend:
         )
 
     def steady_work(self, options: Options) -> Work:
-        if isinstance(self._renderer, WholeRenderer):
-            return Work(_WHOLE, 100, 100 * _S_PER_ID)
+        if isinstance(self._alone, WholeRenderer):
+            return Work(self._whole, 100, 100 * _S_PER_ID)
         return self._window_work(self._frames(FULL_WINDOW_S))
 
     def prepare_voice(self, voice: Voice) -> int:
@@ -83,32 +88,54 @@ class PiperBackend:
         return stream
 
     def step(self, streams: Sequence[PiperStream]) -> list[Patch]:
-        (stream,) = streams  # Batching gains nothing on a CPU.
-        samples = self._advance(stream)
-        stream.next_work = self._next_work(stream)
-        timing = None
-        if samples.size:
-            timing, stream.timing = stream.timing, None
-        return [Patch(_limited(samples * self._gain), stream.sentence is None and not stream.pending, timing=timing)]
+        """One batched pass gains nothing on a CPU, but a thread for each stream does."""
+        due = [stream for stream in streams if stream.unsent is None]
+        sizes = [stream.next_work.size for stream in due]
+        if len(due) > 1 and max(sizes) * self._shared_threads <= _MAX_IMBALANCE * sum(sizes):
+            others = [self._workers.submit(self._step, stream, self._side_by_side) for stream in due[1:]]
+            try:
+                self._step(due[0], self._side_by_side)
+            finally:
+                wait(others)
+            for other in others:
+                other.result()
+        else:
+            for stream in due:
+                self._step(stream, self._alone)
+        patches = [stream.unsent for stream in streams if stream.unsent is not None]
+        for stream in streams:
+            stream.unsent = None
+        return patches
 
     def close(self, stream: PiperStream) -> None:
         stream.sentence = None
 
-    def _advance(self, stream: PiperStream) -> Samples:
+    def _step(self, stream: PiperStream, renderer: Renderer) -> None:
+        samples = self._advance(stream, renderer)
+        stream.next_work = self._next_work(stream)
+        timing = None
+        if samples.size:
+            timing, stream.timing = stream.timing, None
+        is_last = stream.sentence is None and not stream.pending
+        stream.unsent = Patch(_limited(samples * self._gain), is_last, timing=timing)
+
+    def _advance(self, stream: PiperStream, renderer: Renderer) -> Samples:
         if stream.sentence is None and not stream.pending:
             return NO_SAMPLES
-        if isinstance(self._renderer, WholeRenderer):
-            return self._renderer.render(self._feed(stream.pending.popleft().ids, stream.speaker), stream.random)
+        if isinstance(renderer, WholeRenderer):
+            samples = renderer.render(self._feed(stream.pending[0].ids, stream.speaker), stream.random)
+            stream.pending.popleft()  # Only now, or a second try would skip the sentence.
+            return samples
         if stream.sentence is None:
+            stream.sentence = renderer.encode(self._feed(stream.pending[0].ids, stream.speaker), stream.random)
             script = stream.pending.popleft()
-            stream.sentence = self._renderer.encode(self._feed(script.ids, stream.speaker), stream.random)
             frames = stream.encoded_frames + np.concatenate([[0], np.cumsum(stream.sentence.frames_per_id)])
             stream.encoded_frames = int(frames[-1])
             if self.capabilities.gives_timing:
                 edges_s = frames[[0, *script.first_ids, -1]] * self._frame_s
                 stream.timing = timing_of(script.phonemes, script.owners, edges_s.tolist())
             return NO_SAMPLES
-        samples = self._renderer.render(stream.sentence, int(stream.next_work.size))
+        samples = renderer.render(stream.sentence, int(stream.next_work.size))
         stream.window_s = self._windows.after_s(stream.window_s)
         if not stream.sentence.frames_left:
             stream.sentence = None
@@ -120,10 +147,11 @@ class PiperBackend:
             # A short last window would be nearly all context.
             return self._window_work(left if left < 1.25 * window else window)
         ids = len(stream.pending[0].ids) if stream.pending else 1
-        return Work(_WHOLE, ids, ids * _S_PER_ID) if isinstance(self._renderer, WholeRenderer) else Work(_ENCODE, ids)
+        is_whole = isinstance(self._alone, WholeRenderer)
+        return Work(self._whole, ids, ids * _S_PER_ID) if is_whole else Work(self._encode, ids)
 
     def _window_work(self, frames: int) -> Work:
-        return Work(_WINDOW, frames, frames * self._frame_s)
+        return Work(self._window, frames, frames * self._frame_s)
 
     def _frames(self, audio_s: float) -> int:
         return math.ceil(audio_s / self._frame_s)
@@ -135,42 +163,6 @@ class PiperBackend:
             "scales": self._scales,
             "sid": np.array([speaker], np.int64),
         }
-
-    def _load(self, model_path: Path, threads: int) -> tuple[WindowedRenderer | WholeRenderer, Samples]:
-        """The fastest renderer that is exact for this voice, and a sample of its speech."""
-        try:
-            model = onnx.load(model_path)
-        except (OSError, DecodeError) as error:
-            raise SetupError(f"{model_path} is not an ONNX model: {error}") from error
-        if not {"input", "input_lengths", "scales"} <= {value.name for value in model.graph.input}:
-            raise SetupError(f"{model_path} is not a Piper voice: it lacks the inputs input, input_lengths and scales")
-        noise_inputs = make_noise_an_input(model)
-        whole = WholeRenderer(model, noise_inputs, threads)
-        feed = self._feed(self._phonemizer.scripts(Segment(_CHECK_TEXT))[0].ids, self._speakers["default"])
-        try:
-            windowed = WindowedRenderer(split(model, noise_inputs), threads)
-            sample, window_cost_s = _check(windowed, whole, feed)
-        except Exception as error:
-            _log.warning("%s will render whole sentences, so its first packets come late: %s", model_path.name, error)
-            return whole, whole.render(feed, np.random.default_rng(0))
-        self._frame_s = windowed.samples_per_frame / self._phonemizer.config.sample_rate
-        context_s = 2 * windowed.vocoder_context * self._frame_s
-        self._windows = WindowPlan(window_cost_s / (_CHECK_FRAMES * self._frame_s + context_s), context_s)
-        return windowed, sample
-
-
-def _check(windowed: WindowedRenderer, whole: WholeRenderer, feed: Feed) -> tuple[Samples, float]:
-    """Raises unless windows equal the whole. Returns the audio, and the time that a window took."""
-    sentence = windowed.encode(feed, np.random.default_rng(0))
-    expected = whole.network(sentence.feed | {windowed.prior_noise: sentence.prior_noise.ravel()})[0].ravel()
-    windows, costs_s = [], []
-    while sentence.frames_left:
-        started_s = time.perf_counter()
-        windows.append(windowed.render(sentence, _CHECK_FRAMES))
-        costs_s.append(time.perf_counter() - started_s)
-    if (measured_db := agreement_db(expected, np.concatenate(windows))) < _MIN_AGREEMENT_DB:
-        raise ValueError(f"its windows match the whole to {measured_db:.0f} dB, not {_MIN_AGREEMENT_DB:.0f}")
-    return expected, float(np.median(costs_s))
 
 
 def _limited(samples: Samples) -> Samples:

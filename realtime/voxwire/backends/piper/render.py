@@ -1,5 +1,6 @@
 """Turns one sentence's phoneme ids into audio: in windows where the voice allows it, and otherwise whole."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from voxwire.audio.pcm import Samples
-from voxwire.backends.piper.graph import Parts
+from voxwire.backends.piper.parts import Parts
 
 Feed = dict[str, NDArray[Any]]
 
@@ -33,28 +34,41 @@ class Network:
 
 
 @dataclass
+class _Signal:
+    """What one stage has made, and the next has yet to finish with."""
+
+    length: int  # of the whole sentence
+    values: Samples | None = None  # [1, channels, positions], from position `start`
+    start: int = 0
+    used: int = 0  # positions that the next stage has made its output for
+
+    def between(self, left: int, right: int) -> Samples:
+        assert self.values is not None
+        return self.values[:, :, left - self.start : right - self.start]
+
+    def extend(self, values: Samples) -> None:
+        self.values = values if self.values is None else np.concatenate([self.values, values], 2)
+
+    def use(self, end: int, context: int) -> None:
+        start = max(0, end - context)
+        self.values, self.start, self.used = self.between(start, self.length), start, end
+
+
+@dataclass
 class Sentence:
     feed: Feed
     frames_per_id: NDArray[np.int64]
-    prior_noise: Samples  # [1, channels, frames], as are the next two
-    prior: Samples
-    latents: Samples
-    flowed_frames: int = 0
-    rendered_frames: int = 0
-
-    @property
-    def frames_left(self) -> int:
-        return int(self.prior.shape[2]) - self.rendered_frames
+    prior_noise: Samples  # [1, channels, frames]
+    signals: list[_Signal]  # the prior first, and the audio last
+    frames_left: int
 
 
 class WindowedRenderer:
     def __init__(self, parts: Parts, threads: int) -> None:
-        self.samples_per_frame = parts.samples_per_frame
         self.duration_noise, self.prior_noise = parts.duration_noise, parts.prior_noise
-        self._encoder, self._flow, self._vocoder = (
-            Network(part.model, threads) for part in (parts.encoder, parts.flow, parts.vocoder)
-        )
-        self._flow_context, self.vocoder_context = parts.flow.context_frames, parts.vocoder.context_frames
+        self._encoder = Network(parts.encoder, threads)
+        self._stages = [(Network(stage.model, threads), stage.context, stage.rate) for stage in parts.stages]
+        self.samples_per_frame = math.prod(stage.rate for stage in parts.stages)
 
     def encode(self, feed: Feed, random: np.random.Generator) -> Sentence:
         feed = feed | {self.duration_noise: random.standard_normal(2 * feed["input"].size, np.float32)}
@@ -62,29 +76,36 @@ class WindowedRenderer:
         frames_per_id = frames.ravel().astype(np.int64)
         mean, deviation = (np.repeat(values, frames_per_id, axis=2) for values in (mean, np.exp(log_deviation)))
         noise = random.standard_normal(mean.shape, np.float32)
-        prior = mean + noise * deviation * feed["scales"][0]
-        return Sentence(feed, frames_per_id, noise, prior, np.empty_like(prior))
+        signals = [_Signal(mean.shape[2], mean + noise * deviation * feed["scales"][0])]
+        for _, _, rate in self._stages:
+            signals.append(_Signal(signals[-1].length * rate))
+        return Sentence(feed, frames_per_id, noise, signals, frames_left=mean.shape[2])
 
     def render(self, sentence: Sentence, frames: int) -> Samples:
-        total = sentence.prior.shape[2]
-        start, end = sentence.rendered_frames, min(total, sentence.rendered_frames + frames)
-        left, right = max(0, start - self.vocoder_context), min(total, end + self.vocoder_context)
-        self._flow_until(sentence, right)
-        (audio,) = self._vocoder(sentence.feed | {"latents": sentence.latents[:, :, left:right]})
-        sentence.rendered_frames = end
-        return audio.ravel()[(start - left) * self.samples_per_frame : (end - left) * self.samples_per_frame]
+        frames, audio = min(frames, sentence.frames_left), sentence.signals[-1]
+        end = audio.used + frames * self.samples_per_frame
+        self._make(sentence, len(self._stages), end)
+        samples = audio.between(audio.used, end).ravel()
+        audio.use(end, context=0)
+        sentence.frames_left -= frames
+        return samples
 
-    def _flow_until(self, sentence: Sentence, end: int) -> None:
-        start, total = sentence.flowed_frames, sentence.prior.shape[2]
+    def _make(self, sentence: Sentence, index: int, positions: int) -> None:
+        """See that signal `index` has that many positions."""
+        if not index:
+            return
+        (network, context, rate), source = self._stages[index - 1], sentence.signals[index - 1]
+        start, end = source.used, math.ceil(positions / rate)
         if end <= start:
             return
-        left, right = max(0, start - self._flow_context), min(total, end + self._flow_context)
-        if right == total:
-            end = total  # The context reaches the sentence's end, so it is exact too.
-        window = {"prior": sentence.prior[:, :, left:right], "mask": np.ones((1, 1, right - left), np.float32)}
-        (latents,) = self._flow(sentence.feed | window)
-        sentence.latents[:, :, start:end] = latents[:, :, start - left : end - left]
-        sentence.flowed_frames = end
+        left, right = max(0, start - context), min(source.length, end + context)
+        if right == source.length:
+            end = right  # The context reaches the sentence's end, so it is exact too.
+        self._make(sentence, index - 1, right)
+        window = {"signal": source.between(left, right), "mask": np.ones((1, 1, right - left), np.float32)}
+        made = network(sentence.feed | window)[0].reshape(1, -1, (right - left) * rate)
+        sentence.signals[index].extend(made[:, :, (start - left) * rate : (end - left) * rate])
+        source.use(end, context)
 
 
 class WholeRenderer:

@@ -13,6 +13,13 @@ class WindowPlan:
     rtf: float = 1e-3  # a window costs rtf × (its length + context_s)
     context_s: float = 0.0
 
+    @classmethod
+    def fitted(cls, lengths_s: tuple[float, float], costs_s: tuple[float, float]) -> "WindowPlan":
+        """From a short window and a long one. Timing is noisy, so the slope is held within what it can be."""
+        mean_rtf = costs_s[1] / lengths_s[1]
+        rtf = min(max((costs_s[1] - costs_s[0]) / (lengths_s[1] - lengths_s[0]), mean_rtf / 2), mean_rtf)
+        return cls(rtf, costs_s[1] / rtf - lengths_s[1])
+
     def first_s(self, lead_s: float) -> float:
         """A slow voice starts with more, or it would run dry before its second window."""
         sustainable_s = self.rtf * self.context_s / max(_SPENDABLE - self.rtf, 0.05)

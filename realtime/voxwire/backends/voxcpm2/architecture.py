@@ -1,22 +1,22 @@
 """A checkpoint's `config.json`. A variant that this runtime does not compute is refused, not approximated."""
 
 import math
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
-
 from voxwire.errors import SetupError
-from voxwire.validation import explain
 
 
-class RopeScaling(BaseModel):
+@dataclass(frozen=True)
+class RopeScaling:
     long_factor: list[float]
     short_factor: list[float]
     original_max_position_embeddings: int
 
 
-class LanguageModel(BaseModel):
+@dataclass(frozen=True)
+class LanguageModel:
     hidden_size: int
     intermediate_size: int
     max_position_embeddings: int
@@ -31,7 +31,8 @@ class LanguageModel(BaseModel):
     use_mup: Literal[False]
 
 
-class Stack(BaseModel):
+@dataclass(frozen=True)
+class Stack:
     hidden_dim: int
     ffn_dim: int
     num_heads: int
@@ -40,7 +41,8 @@ class Stack(BaseModel):
     dit_mean_mode: Literal[False] = False
 
 
-class Vae(BaseModel):
+@dataclass(frozen=True)
+class Vae:
     encoder_dim: int
     encoder_rates: list[int]
     latent_dim: int
@@ -55,7 +57,8 @@ class Vae(BaseModel):
     cond_out_layer: Literal[False] = False
 
 
-class Architecture(BaseModel):
+@dataclass(frozen=True)
+class Architecture:
     architecture: Literal["voxcpm2"]
     lm_config: LanguageModel
     encoder_config: Stack
@@ -89,8 +92,13 @@ class Architecture(BaseModel):
 
 
 def read_architecture(folder: Path) -> Architecture:
+    # Not above: the model alone runs without pydantic.
+    from pydantic import TypeAdapter, ValidationError
+
+    from voxwire.validation import explain
+
     file = folder / "config.json"
     try:
-        return Architecture.model_validate_json(file.read_bytes())
+        return TypeAdapter(Architecture).validate_json(file.read_bytes())
     except ValidationError as error:
         raise SetupError(f"{file} is not a VoxCPM2 that voxwire can run: {explain(error, Architecture)}") from error

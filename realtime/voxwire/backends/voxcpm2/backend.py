@@ -1,6 +1,7 @@
 """VoxCPM2 behind the backend seam: the host's bookkeeping around the passes in `slots`."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -8,21 +9,27 @@ from torch import Tensor
 
 from voxwire.audio.pcm import NO_SAMPLES
 from voxwire.backends.base import Capabilities, Kind, Options, Patch, Voice, Work
-from voxwire.backends.voxcpm2.architecture import read_architecture
-from voxwire.backends.voxcpm2.checkpoint import find_checkpoint
-from voxwire.backends.voxcpm2.devices import choose_device, choose_dtype
-from voxwire.backends.voxcpm2.networks import Networks
+from voxwire.backends.voxcpm2.link import Link
+from voxwire.backends.voxcpm2.passes import MAX_PATCH_ROWS, MAX_PREFILL_ROWS, WINDOW_BUCKET, Passes
 from voxwire.backends.voxcpm2.prompt import Prompt, build_prompt
 from voxwire.backends.voxcpm2.slots import Slots
-from voxwire.backends.voxcpm2.tokenizer import TextTokenizer
-from voxwire.backends.voxcpm2.transformer import Place
-from voxwire.backends.voxcpm2.voice import PIECE_PATCHES, PreparedVoice
-from voxwire.config import Config, VoxCPM2Config
+from voxwire.backends.voxcpm2.voice import PreparedVoice
+from voxwire.settings import VoxCPM2Config
 from voxwire.text.segments import Segment
 
-_VOICE, _PREFILL = Kind("voice"), Kind("prefill", max_batch=8)
+_VOICE, _PREFILL = Kind("voice"), Kind("prefill", MAX_PREFILL_ROWS)
+_QUICK_PATCH = "quick first patch"
 _MIN_PATCHES = 4  # an earlier stop does not count
-_WIDTH_BUCKET, _WINDOW_BUCKET = 4, 64  # few shapes, so few kernels to compile
+_WIDTH_BUCKET = 4
+
+
+@dataclass(frozen=True)
+class Runtime:
+    slots: Slots
+    passes: Passes
+    link: Link
+    piece_positions: int  # of a prompt, in one step
+    piece_patches: int  # of a recording, in one step
 
 
 @dataclass(eq=False)
@@ -33,6 +40,7 @@ class VoxStream:
     guidance: float
     patch_work: Work
     generator: torch.Generator
+    starts_quickly: bool
     position: int = 0  # the next that the language models read
     patches: int = 0
     noise: Tensor | None = None  # drawn for the next patch, and kept if that step fails
@@ -41,30 +49,33 @@ class VoxStream:
 
 class VoxCPM2Backend:
     def __init__(
-        self, networks: Networks, tokenizer: TextTokenizer, config: VoxCPM2Config, slots: int, name: str
+        self,
+        runtime: Runtime,
+        tokenize: Callable[[str], list[int]],
+        config: VoxCPM2Config,
+        description: str,
+        warnings: tuple[str, ...] = (),
     ) -> None:
-        self.networks, self._tokenizer, self._config = networks, tokenizer, config
-        self._piece_positions = 256 if networks.device.type == "cuda" else 32  # about as long as a patch takes
-        self._slots = Slots(
-            networks, slots, _round_up(config.context_positions + self._piece_positions, _WINDOW_BUCKET)
-        )
-        shape = networks.architecture
+        self.runtime, self.networks, self._tokenize, self._config = runtime, runtime.slots.networks, tokenize, config
+        self._slots, self._passes, self._link = runtime.slots, runtime.passes, runtime.link
+        shape = self.networks.architecture
         self._patch_s = shape.patch_samples_out / shape.audio_vae_config.out_sample_rate
-        self._free = list(range(slots))
+        self._free = list(range(self._slots.count))
         self.capabilities = Capabilities(
             model="voxcpm2",
-            description=f"{name} on {networks.device}, {str(networks.dtype).removeprefix('torch.')}",
+            description=description,
             sample_rate=shape.audio_vae_config.out_sample_rate,
-            slots=slots,
+            slots=self._slots.count,
             voices=("default", "random"),
             options=frozenset({"instructions", "cfg_value", "inference_timesteps"}),
             can_clone=True,
             token_s=self._patch_s,
+            warnings=warnings,
         )
 
     def steady_work(self, options: Options) -> Work:
-        kind = Kind("patch", self.capabilities.slots, options.inference_timesteps or self._config.inference_timesteps)
-        return Work(kind, 1, self._patch_s)
+        steps = options.inference_timesteps or self._config.inference_timesteps
+        return Work(Kind("patch", min(self._slots.count, MAX_PATCH_ROWS), steps), 1, self._patch_s)
 
     @torch.inference_mode()
     def prepare_voice(self, voice: Voice) -> PreparedVoice:
@@ -73,12 +84,14 @@ class VoxCPM2Backend:
     @torch.inference_mode()
     def open(self, segment: Segment, voice: PreparedVoice, options: Options, lead_s: float = 0.0) -> VoxStream:
         prompt = build_prompt(
-            segment.spoken, options.instructions, voice, self._tokenizer, self._config.context_positions
+            segment.spoken, options.instructions, voice, self._tokenize, self._config.context_positions
         )
         guidance = self._config.cfg_value if options.cfg_value is None else options.cfg_value
         generator = torch.Generator().manual_seed(options.segment_seed(segment))
-        stream = VoxStream(self._free[-1], voice, prompt, guidance, self.steady_work(options), generator)
-        self.networks.dit.schedule(stream.patch_work.kind.solver_steps)
+        # Later segments are made while earlier ones play, and gain nothing from a cheaper patch.
+        starts_quickly = "quick_start" in self._config.presets and segment.index == 0
+        work = self.steady_work(options)
+        stream = VoxStream(self._free[-1], voice, prompt, guidance, work, generator, starts_quickly)
         self._begin(stream)
         self._free.pop()
         return stream
@@ -87,23 +100,24 @@ class VoxCPM2Backend:
     def step(self, streams: Sequence[VoxStream]) -> list[Patch]:
         kind = streams[0].next_work.kind
         if kind == _VOICE:
-            streams[0].voice.prepare_piece()
+            streams[0].voice.prepare_piece(self.runtime.piece_patches)
             self._begin(streams[0])
         elif kind == _PREFILL:
             self._prefill(streams)
         else:
-            return self._speak(streams, kind.solver_steps)
+            return self._speak(streams, kind)
+        self._link.wait()
         return [Patch(NO_SAMPLES)] * len(streams)
 
     @torch.inference_mode()
     def close(self, stream: VoxStream) -> None:
-        self._slots.clear(stream.slot, stream.position + self._piece_positions)
+        self._slots.clear(stream.slot, stream.position + self.runtime.piece_positions)
         self._free.append(stream.slot)
 
     def _begin(self, stream: VoxStream) -> None:
         voice = stream.voice
         if not voice.is_ready:
-            stream.next_work = Work(_VOICE, PIECE_PATCHES)
+            stream.next_work = Work(_VOICE, self.runtime.piece_patches)
             return
         if voice.kv_prefix is not None:
             self._slots.restore_prefix(stream.slot, voice.kv_prefix)
@@ -113,21 +127,24 @@ class VoxCPM2Backend:
         self._plan(stream)
 
     def _plan(self, stream: VoxStream) -> None:
-        unread = len(stream.prompt.tokens) - stream.position
-        stream.next_work = Work(_PREFILL, min(unread, self._piece_positions)) if unread > 0 else stream.patch_work
+        if (unread := len(stream.prompt.tokens) - stream.position) > 0:
+            stream.next_work = Work(_PREFILL, min(unread, self.runtime.piece_positions))
+        elif stream.starts_quickly:
+            stream.next_work = stream.patch_work._replace(kind=stream.patch_work.kind._replace(name=_QUICK_PATCH))
+        else:
+            stream.next_work = stream.patch_work
 
     def _prefill(self, streams: Sequence[VoxStream]) -> None:
-        """Short rows are padded. What padding writes to the cache is overwritten before anything attends to it."""
-        pieces = [stream.prompt.tokens[stream.position :][: self._piece_positions] for stream in streams]
+        pieces = [stream.prompt.tokens[stream.position :][: self.runtime.piece_positions] for stream in streams]
         width = _round_up(max(map(len, pieces)), _WIDTH_BUCKET)
         embeddings = self.networks.token_embeddings
         audio = embeddings.new_zeros(len(streams), width, embeddings.shape[1])
         is_audio = torch.zeros(len(streams), width, dtype=torch.bool)
         for row, stream in enumerate(streams):
             stream.prompt.write_audio(stream.position, audio[row], is_audio[row])
-        tokens = self._to_device([piece + [0] * (width - len(piece)) for piece in pieces])
-        last = self._to_device([len(piece) - 1 for piece in pieces])
-        self._slots.prefill(tokens, audio, is_audio.to(audio.device), last, self._place(streams, width))
+        tokens = torch.tensor([piece + [0] * (width - len(piece)) for piece in pieces])
+        last = torch.tensor([len(piece) - 1 for piece in pieces])
+        self._passes.run("prefill", *_places(streams), last, tokens, is_audio, audio, window=_window(streams, width))
         for stream, piece in zip(streams, pieces, strict=True):
             if stream.voice.kv_prefix is None and 0 < stream.prompt.prefix_positions <= stream.position + len(piece):
                 stream.voice.kv_prefix = self._slots.copy_prefix(stream.slot, stream.prompt.prefix_positions)
@@ -135,26 +152,36 @@ class VoxCPM2Backend:
             stream.position += len(piece)
             self._plan(stream)
 
-    def _speak(self, streams: Sequence[VoxStream], solver_steps: int) -> list[Patch]:
-        # The language models hear a patch at the start of the next step, so that it leaves without waiting for them.
-        if behind := [stream for stream in streams if stream.position < len(stream.prompt.tokens) + stream.patches]:
-            self._slots.advance(self._place(behind, 1))
-            for stream in behind:
-                stream.position += 1
-        made = self._slots.speak(
-            self._to_device([stream.slot for stream in streams]),
-            torch.cat([self._noise(stream) for stream in streams]).mT.to(self.networks.device),
-            self._to_device([float(stream.guidance) for stream in streams]),
-            self.networks.dit.schedule(solver_steps),
-        )
-        patches = []
-        for stream, row in zip(streams, made.cpu().numpy(), strict=True):
-            stream.noise = None
+    def _speak(self, streams: Sequence[VoxStream], kind: Kind) -> list[Patch]:
+        # The language models hear a patch only after it has left, so that it does not wait for them.
+        self._catch_up(streams)
+        schedule = self.networks.solver.schedule(kind.solver_steps, is_first_patch=kind.name == _QUICK_PATCH)
+        slots, send = torch.tensor([stream.slot for stream in streams]), self._link.send
+        noise = torch.cat([self._noise(stream) for stream in streams]).mT.contiguous()
+        guidance = torch.tensor([float(stream.guidance) for stream in streams])
+        self._slots.begin_patch(send(slots), send(noise), send(guidance), schedule.first_row)
+        self._passes.run("solve", slots, times=schedule.evaluations)
+        self._passes.run("decode", slots)
+        fetched = self._link.fetch(self._slots.made[: len(streams)])
+        for stream in streams:
+            stream.noise, stream.next_work = None, stream.patch_work
             stream.patches += 1
+        if self._link.overlaps:
+            # The device begins the next step while this one's audio is copied and sent. That step makes up a failure.
+            with contextlib.suppress(torch.OutOfMemoryError):
+                self._catch_up(streams)
+        patches = []
+        for stream, row in zip(streams, fetched(), strict=True):
             stopped = bool(row[-1]) and stream.patches >= _MIN_PATCHES
             capped = not stopped and stream.patches >= stream.prompt.max_patches
             patches.append(Patch(row[:-1], last=stopped or capped, hit_length_limit=capped))
         return patches
+
+    def _catch_up(self, streams: Sequence[VoxStream]) -> None:
+        if behind := [stream for stream in streams if stream.position < len(stream.prompt.tokens) + stream.patches]:
+            self._passes.run("advance", *_places(behind), window=_window(behind, 1))
+            for stream in behind:
+                stream.position += 1
 
     def _noise(self, stream: VoxStream) -> Tensor:
         """Drawn on the CPU and in the reference package's layout, so that a seed means the same on any device."""
@@ -163,26 +190,13 @@ class VoxCPM2Backend:
             stream.noise = torch.randn(1, shape.feat_dim, shape.patch_size, generator=stream.generator)
         return stream.noise
 
-    def _place(self, streams: Sequence[VoxStream], width: int) -> Place:
-        return Place(
-            self._to_device([stream.slot for stream in streams]),
-            self._to_device([list(range(stream.position, stream.position + width)) for stream in streams]),
-            _round_up(max(stream.position for stream in streams) + width, _WINDOW_BUCKET),
-        )
 
-    def _to_device(self, values: Sequence[object]) -> Tensor:
-        return torch.tensor(values, device=self.networks.device)
+def _places(streams: Sequence[VoxStream]) -> tuple[Tensor, Tensor]:
+    return torch.tensor([stream.slot for stream in streams]), torch.tensor([stream.position for stream in streams])
 
 
-def load_voxcpm2(config: Config) -> VoxCPM2Backend:
-    device = choose_device(config.device)
-    folder = find_checkpoint(config.checkpoint)
-    if config.engine.threads:
-        torch.set_num_threads(config.engine.threads)
-    architecture, tokenizer = read_architecture(folder), TextTokenizer(folder)
-    networks = Networks(folder, architecture, device, choose_dtype(config.voxcpm2.dtype, device, architecture.dtype))
-    slots = config.engine.slots or (32 if device.type == "cuda" else 8)
-    return VoxCPM2Backend(networks, tokenizer, config.voxcpm2, slots, config.checkpoint or "the published weights")
+def _window(streams: Sequence[VoxStream], width: int) -> int:
+    return _round_up(max(stream.position for stream in streams) + width, WINDOW_BUCKET)
 
 
 def _round_up(value: int, multiple: int) -> int:

@@ -1,6 +1,8 @@
-"""Matrix products, which are nearly all of the model's time."""
+"""Matrix products, which are nearly all of the model's time. On a CPU each weight is laid out once, for its kernel."""
 
 import time
+import warnings
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -8,46 +10,71 @@ from torch.nn import functional
 
 from voxwire.backends.voxcpm2.checkpoint import Weights
 
+Linear = Callable[[Tensor], Tensor]
+
 _TYPICAL_ROWS = 22  # LocDiT's, for one stream
+_FLOAT32_ROUNDING = 2.0**-23
+_ACTIVATION_LEVELS = 63  # seven bits: with eight, AVX2's sums of pairs overflow
 
 
-class Linear:
-    """On a CPU the weight is laid out for oneDNN once, instead of on every call."""
+def linear(weight: Tensor, bias: Tensor | None = None) -> Linear:
+    weight = weight.contiguous()
+    if weight.device.type == "cpu":
+        if weight.dtype == torch.float32 and has_fbgemm() and _fits_float16(weight):
+            # Weights saved in bfloat16 lose nothing, the arithmetic stays float32, and half the bytes are read.
+            halves = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+            return lambda x: torch.ops.quantized.linear_dynamic_fp16(x, halves)
+        if _has_onednn(weight.dtype):
+            packed = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
+            return lambda x: torch.ops.mkldnn._linear_pointwise(x.contiguous(), packed, bias, "none", [], "")
+    return lambda x: functional.linear(x, weight, bias)
 
-    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        self._is_packed = weight.device.type == "cpu" and _can_pack(weight.dtype)
-        weight = weight.contiguous()
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS) if self._is_packed else weight
-        self._bias = bias
 
-    @classmethod
-    def load(cls, weights: Weights, name: str, outputs: int, inputs: int, dtype: torch.dtype | None = None) -> "Linear":
-        weight = weights.take(f"{name}.weight", outputs, inputs, dtype=dtype)
-        return cls(weight, weights.take(f"{name}.bias", outputs, dtype=dtype))
+def int8_linear(weight: Tensor) -> Linear:
+    """Approximate. Each row of x has its own scale, so a stream's result does not depend on its batch."""
+    scales = weight.float().abs().amax(1).clamp_min(1e-12) / 127
+    with warnings.catch_warnings(action="ignore"):  # that torch means to move these functions
+        rounded = torch.quantize_per_channel(weight.float(), scales, torch.zeros(len(scales)).long(), 0, torch.qint8)
+    packed = torch.ops.quantized.linear_prepack(rounded, None)
+    product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
 
-    def __call__(self, x: Tensor) -> Tensor:
-        if not self._is_packed:
-            return functional.linear(x, self._weight, self._bias)
-        y: Tensor = torch.ops.mkldnn._linear_pointwise(x.contiguous(), self._weight, self._bias, "none", [], "")
-        return y
+    def apply(x: Tensor) -> Tensor:
+        peaks = x.abs().amax(-1, keepdim=True).float().clamp_min_(1e-12)
+        y: Tensor = product(x / peaks, 1 / _ACTIVATION_LEVELS, _ACTIVATION_LEVELS + 1, packed)
+        return y.mul_(peaks).to(x.dtype)
+
+    return apply
+
+
+def load_linear(weights: Weights, name: str, outputs: int, inputs: int, dtype: torch.dtype | None = None) -> Linear:
+    weight = weights.take(f"{name}.weight", outputs, inputs, dtype=dtype)
+    return linear(weight, weights.take(f"{name}.bias", outputs, dtype=dtype))
 
 
 def faster_cpu_dtype() -> torch.dtype:
-    """bfloat16 halves the memory traffic, but some processors only emulate it."""
+    """Some processors only emulate bfloat16."""
 
     def best_s(dtype: torch.dtype) -> float:
-        linear, x = Linear(torch.ones(4096, 1024, dtype=dtype)), torch.ones(_TYPICAL_ROWS, 1024, dtype=dtype)
+        product, x = linear(torch.ones(4096, 1024, dtype=dtype)), torch.ones(_TYPICAL_ROWS, 1024, dtype=dtype)
         times_s = []
         for _ in range(8):
             started_s = time.perf_counter()
-            linear(x)
+            product(x)
             times_s.append(time.perf_counter() - started_s)
         return min(times_s)
 
-    # A near tie goes to bfloat16: this one matrix stays in the cache, and the model's do not.
+    # A near tie goes to bfloat16, which gains more in a large batch.
     return torch.bfloat16 if best_s(torch.bfloat16) < 1.3 * best_s(torch.float32) else torch.float32
 
 
-def _can_pack(dtype: torch.dtype) -> bool:
-    has_onednn = torch.backends.mkldnn.is_available()
-    return bool(has_onednn and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()))
+def has_fbgemm() -> bool:
+    return torch.backends.quantized.engine in ("x86", "fbgemm") and hasattr(torch.ops.quantized, "linear_prepack_fp16")
+
+
+def _fits_float16(weight: Tensor) -> bool:
+    return bool(weight.half().float().sub_(weight).norm() <= _FLOAT32_ROUNDING * weight.norm())
+
+
+def _has_onednn(dtype: torch.dtype) -> bool:
+    is_available = torch.backends.mkldnn.is_available()
+    return bool(is_available and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()))

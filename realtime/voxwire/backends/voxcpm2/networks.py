@@ -1,50 +1,53 @@
 """Every network of a checkpoint. They hold weights only: no stream's state lives here."""
 
-from pathlib import Path
+from collections.abc import Collection
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from voxwire.backends.voxcpm2.architecture import Architecture
-from voxwire.backends.voxcpm2.checkpoint import model_weights, vae_weights
+from voxwire.backends.voxcpm2.checkpoint import Weights
 from voxwire.backends.voxcpm2.dit import LocDiT
-from voxwire.backends.voxcpm2.linear import Linear
+from voxwire.backends.voxcpm2.kernels import Kernels
+from voxwire.backends.voxcpm2.linear import linear, load_linear
+from voxwire.backends.voxcpm2.solver import Solver
 from voxwire.backends.voxcpm2.transformer import Transformer
 from voxwire.backends.voxcpm2.vae import Decoder, Encoder
+from voxwire.settings import Preset
 
 _MAX_POSITIONS = 8192 + 512  # the largest context, and a prefill piece's padding
 
 
 class Networks:
-    def __init__(self, folder: Path, architecture: Architecture, device: torch.device, dtype: torch.dtype) -> None:
-        self.architecture, self.device, self.dtype = architecture, device, dtype
-        weights = vae_weights(folder, device)
-        self.vae_encoder = Encoder(weights, architecture.audio_vae_config)
-        self.vae_decoder = Decoder(weights, architecture.audio_vae_config)
-        weights.finish(unused_prefixes=("encoder.fc_logvar.", "decoder.sr_bin_boundaries"))
+    def __init__(self, architecture: Architecture, weights: Weights, vae: Weights, presets: Collection[Preset]) -> None:
+        self.architecture, self.device, self.dtype = architecture, weights.device, weights.dtype
+        self.kernels = kernels = Kernels()
+        self.vae_encoder = Encoder(vae, architecture.audio_vae_config, kernels)
+        self.vae_decoder = Decoder(vae, architecture.audio_vae_config, kernels)
+        vae.finish(unused_prefixes=("encoder.fc_logvar.", "decoder.sr_bin_boundaries"))
 
-        weights = model_weights(folder, device, dtype)
         lm, encoder = architecture.lm_config, architecture.encoder_config
         width, codes = lm.hidden_size, architecture.scalar_quantization_latent_dim
         self.token_embeddings = weights.take("base_lm.embed_tokens.weight", lm.vocab_size, width)
-        self.base_lm = Transformer(weights, "base_lm", architecture.lm_stack(lm.num_hidden_layers), lm, _MAX_POSITIONS)
+        base = architecture.lm_stack(lm.num_hidden_layers)
+        self.base_lm = Transformer(weights, "base_lm", base, lm, _MAX_POSITIONS, kernels)
         residual = architecture.lm_stack(architecture.residual_lm_num_layers)
         rope_positions = 0 if architecture.residual_lm_no_rope else _MAX_POSITIONS
-        self.residual_lm = Transformer(weights, "residual_lm", residual, lm, rope_positions)
-        self.fuse = Linear.load(weights, "fusion_concat_proj", width, 2 * width)
-        self.dit = LocDiT(weights, architecture)
+        self.residual_lm = Transformer(weights, "residual_lm", residual, lm, rope_positions, kernels)
+        self.fuse = load_linear(weights, "fusion_concat_proj", width, 2 * width)
+        self.solver = Solver(LocDiT(weights, architecture, kernels, is_int8="int8" in presets), presets)
 
         self._summary_token = weights.take("feat_encoder.special_token", 1, 1, 1, encoder.hidden_dim)[0]
-        self._embed_latents = Linear.load(weights, "feat_encoder.in_proj", encoder.hidden_dim, architecture.feat_dim)
-        self._loc_enc = Transformer(weights, "feat_encoder.encoder", encoder, lm, architecture.patch_size + 1)
-        self._summary_to_lm = Linear.load(weights, "enc_to_lm_proj", width, encoder.hidden_dim)
-        self._to_codes = Linear.load(weights, "fsq_layer.in_proj", codes, width)
-        self._from_codes = Linear.load(weights, "fsq_layer.out_proj", width, codes)
-        self._base_to_dit = Linear.load(weights, "lm_to_dit_proj", architecture.dit_config.hidden_dim, width)
-        self._residual_to_dit = Linear.load(weights, "res_to_dit_proj", architecture.dit_config.hidden_dim, width)
-        self._stop_hidden = Linear.load(weights, "stop_proj", width, width)
-        self._stop_out = Linear(weights.take("stop_head.weight", 2, width))
+        self._embed_latents = load_linear(weights, "feat_encoder.in_proj", encoder.hidden_dim, architecture.feat_dim)
+        self._loc_enc = Transformer(weights, "feat_encoder.encoder", encoder, lm, architecture.patch_size + 1, kernels)
+        self._summary_to_lm = load_linear(weights, "enc_to_lm_proj", width, encoder.hidden_dim)
+        self._to_codes = load_linear(weights, "fsq_layer.in_proj", codes, width)
+        self._from_codes = load_linear(weights, "fsq_layer.out_proj", width, codes)
+        self._base_to_dit = load_linear(weights, "lm_to_dit_proj", architecture.dit_config.hidden_dim, width)
+        self._residual_to_dit = load_linear(weights, "res_to_dit_proj", architecture.dit_config.hidden_dim, width)
+        self._stop_hidden = load_linear(weights, "stop_proj", width, width)
+        self._stop_out = linear(weights.take("stop_head.weight", 2, width))
         weights.finish()
 
     def embed_patches(self, patches: Tensor) -> Tensor:

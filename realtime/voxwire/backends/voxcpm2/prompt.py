@@ -1,10 +1,10 @@
 """What the language models read before they speak: [reference], text, the mark that audio starts, [prompt]."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
 
-from voxwire.backends.voxcpm2.tokenizer import TextTokenizer
 from voxwire.backends.voxcpm2.voice import Clip, PreparedVoice
 from voxwire.errors import RequestError
 
@@ -30,7 +30,11 @@ class Prompt:
 
 
 def build_prompt(
-    text: str, description: str | None, voice: PreparedVoice, tokenizer: TextTokenizer, context_positions: int
+    text: str,
+    description: str | None,
+    voice: PreparedVoice,
+    tokenize: Callable[[str], list[int]],
+    context_positions: int,
 ) -> Prompt:
     # A bracket inside the description would end it early, and the rest would be spoken.
     if description := " ".join((description or "").translate(_BRACKETS).split()):
@@ -42,7 +46,7 @@ def build_prompt(
         clips.append((1, voice.reference))
         tokens += [_REFERENCE_START, *[0] * voice.reference.patches, _REFERENCE_END]
     prefix_positions = len(tokens)
-    tokens += [*tokenizer.encode(voice.prompt_text + text), _AUDIO_START]
+    tokens += [*tokenize(voice.prompt_text + text), _AUDIO_START]
     if voice.prompt:
         clips.append((len(tokens), voice.prompt))
         tokens += [0] * voice.prompt.patches
@@ -53,4 +57,4 @@ def build_prompt(
             f"a sentence and its voice take {len(tokens)} positions, and the limit is "
             f"{context_positions - _MIN_ROOM_PATCHES}: shorten them, or raise voxcpm2.context_positions",
         )
-    return Prompt(tokens, clips, prefix_positions, max_patches=min(6 * len(tokenizer.encode(text)) + 10, room))
+    return Prompt(tokens, clips, prefix_positions, max_patches=min(6 * len(tokenize(text)) + 10, room))

@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-from tokenizers import Tokenizer
-
 from voxwire.errors import SetupError
 
 _CHINESE_WORD = re.compile(r"[\u4e00-\u9fff]{2,}")
@@ -12,6 +10,8 @@ _CHINESE_WORD = re.compile(r"[\u4e00-\u9fff]{2,}")
 
 class TextTokenizer:
     def __init__(self, folder: Path) -> None:
+        from tokenizers import Tokenizer  # Not above: the model alone runs without it.
+
         file = folder / "tokenizer.json"
         try:
             self._tokenizer = Tokenizer.from_file(str(file))

@@ -12,7 +12,8 @@ from torch.nn import functional
 
 from voxwire.backends.voxcpm2.architecture import Vae
 from voxwire.backends.voxcpm2.checkpoint import Weights
-from voxwire.backends.voxcpm2.linear import Linear
+from voxwire.backends.voxcpm2.kernels import Kernels
+from voxwire.backends.voxcpm2.linear import linear
 
 _TAPS = 7
 _DILATIONS = (1, 3, 9)
@@ -37,8 +38,8 @@ _Layer = Callable[[Tensor, _Past], Tensor]
 
 
 class _Network:
-    def __init__(self, weights: Weights) -> None:
-        self._weights = weights
+    def __init__(self, weights: Weights, kernels: Kernels) -> None:
+        self._weights, self._kernels = weights, kernels
         self._layers: list[_Layer] = []
         self._state_size = 0
 
@@ -61,15 +62,15 @@ class _Network:
     def _snake(self, name: str, channels: int) -> _Layer:
         alpha = self._weights.take(f"{name}.alpha", 1, channels, 1).flatten()
         inverse = 1 / (alpha + 1e-9)
-        return lambda x, _: torch.addcmul(x, (x * alpha).sin_().square_(), inverse)
+        return lambda x, _: self._kernels.snake(x, alpha, inverse)
 
     def _conv(self, name: str, outputs: int, inputs: int, taps: int, stride: int = 1) -> _Layer:
         kernel = self._kernel(name, outputs, inputs, taps)
-        linear = Linear(kernel.transpose(1, 2).flatten(1), self._weights.take(f"{name}.bias", outputs))
+        product = linear(kernel.transpose(1, 2).flatten(1), self._weights.take(f"{name}.bias", outputs))
         if taps == 1:
-            return lambda x, _: linear(x)
+            return lambda x, _: product(x)
         self._state_size += (taps - stride) * inputs
-        return lambda x, past: linear(
+        return lambda x, past: product(
             past.before(x, taps - stride).flatten(1).unfold(1, taps * inputs, stride * inputs)
         )
 
@@ -77,12 +78,12 @@ class _Network:
         """A transposed convolution of 2 × stride taps: each step's outputs mix that step and the one before."""
         kernel = self._kernel(name, inputs, outputs, 2 * stride).unflatten(2, (2, stride)).flip(2)
         bias = self._weights.take(f"{name}.bias", outputs).repeat(stride)
-        linear = Linear(kernel.permute(3, 1, 2, 0).reshape(stride * outputs, 2 * inputs), bias)
+        product = linear(kernel.permute(3, 1, 2, 0).reshape(stride * outputs, 2 * inputs), bias)
         self._state_size += inputs
 
         def upsample(x: Tensor, past: _Past) -> Tensor:
             pairs = past.before(x, 1).flatten(1).unfold(1, 2 * inputs, inputs)
-            return linear(pairs).view(x.shape[0], -1, outputs)
+            return product(pairs).view(x.shape[0], -1, outputs)
 
         return upsample
 
@@ -118,8 +119,8 @@ class _Network:
 class Encoder(_Network):
     """Samples [streams, time, 1] to latents."""
 
-    def __init__(self, weights: Weights, vae: Vae) -> None:
-        super().__init__(weights)
+    def __init__(self, weights: Weights, vae: Vae, kernels: Kernels) -> None:
+        super().__init__(weights, kernels)
         channels = vae.encoder_dim
         self._layers.append(self._conv("encoder.block.0", channels, 1, _TAPS))
         for index, stride in enumerate(vae.encoder_rates, 1):
@@ -134,8 +135,8 @@ class Encoder(_Network):
 class Decoder(_Network):
     """Latents to samples [streams, time, 1]."""
 
-    def __init__(self, weights: Weights, vae: Vae) -> None:
-        super().__init__(weights)
+    def __init__(self, weights: Weights, vae: Vae, kernels: Kernels) -> None:
+        super().__init__(weights, kernels)
         channels, last = vae.decoder_dim, len(vae.decoder_rates) + 2
         self._layers.append(self._depthwise("decoder.model.0", vae.latent_dim, 1))
         self._layers.append(self._conv("decoder.model.1", channels, vae.latent_dim, 1))

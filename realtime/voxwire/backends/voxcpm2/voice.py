@@ -4,12 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from voxwire.audio.convert import resample
 from voxwire.backends.base import Recording, Voice
 from voxwire.backends.voxcpm2.networks import Networks
 from voxwire.errors import RequestError
 
-PIECE_PATCHES = 6
 _VAE_WARMING_PATCHES = 3
 
 
@@ -18,7 +16,11 @@ class Clip:
         if not recording.samples.size:
             raise RequestError("invalid_request", "the voice's recording is empty")
         self._networks, shape = networks, networks.architecture
-        samples = resample(recording.samples, recording.sample_rate, shape.audio_vae_config.sample_rate)
+        samples = recording.samples
+        if recording.sample_rate != shape.audio_vae_config.sample_rate:
+            from voxwire.audio.convert import resample  # Not above: the model alone runs without av.
+
+            samples = resample(samples, recording.sample_rate, shape.audio_vae_config.sample_rate)
         padding = -samples.size % shape.patch_samples_in
         padded = np.pad(samples, (padding, 0) if pad_left else (0, padding))
         self._samples = torch.from_numpy(padded).view(-1, shape.patch_samples_in)
@@ -28,8 +30,8 @@ class Clip:
         self.latents = torch.empty(self.patches, shape.patch_size, shape.feat_dim, device=networks.device)
         self.embeddings = networks.token_embeddings.new_empty(self.patches, shape.lm_config.hidden_size)
 
-    def encode_piece(self) -> None:
-        piece = slice(self.encoded_patches, min(self.encoded_patches + PIECE_PATCHES, self.patches))
+    def encode_piece(self, patches: int) -> None:
+        piece = slice(self.encoded_patches, min(self.encoded_patches + patches, self.patches))
         samples = self._samples[piece].view(1, -1, 1).to(self._networks.device)
         latents, vae_state = self._networks.vae_encoder(samples, self._vae_state)
         self.latents[piece] = latents.view(-1, *self.latents.shape[1:])
@@ -51,9 +53,9 @@ class PreparedVoice:
     def is_ready(self) -> bool:
         return self._unfinished_clip() is None and (self.prompt is None or self.vae_state is not None)
 
-    def prepare_piece(self) -> None:
+    def prepare_piece(self, patches: int) -> None:
         if clip := self._unfinished_clip():
-            clip.encode_piece()
+            clip.encode_piece(patches)
         elif self.prompt and self.vae_state is None:
             decoder, tail = self._networks.vae_decoder, self.prompt.latents[-_VAE_WARMING_PATCHES:]
             self.vae_state = decoder(tail.flatten(0, 1)[None], decoder.new_state(1))[1][0]

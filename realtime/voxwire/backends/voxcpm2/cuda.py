@@ -1,0 +1,50 @@
+"""What only a CUDA GPU has: graphs, and a memory of its own to fill."""
+
+from collections.abc import Callable
+
+import torch
+
+from voxwire.errors import SetupError
+
+_MAX_SLOTS = 1024  # more than any GPU keeps in real time
+# For activations, once in the graphs' pool and once outside it. Estimated from the VAE's shapes.
+_WORKING_BYTES, _WORKING_BYTES_PER_SLOT = 1 << 30, 24 << 20
+
+
+class GraphCapture:
+    """All graphs share one pool. That is safe because they run one at a time and leave no result in it."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._pool, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream(device)
+
+    def __call__(self, run: Callable[[], None]) -> Callable[[], None]:
+        graph = torch.cuda.CUDAGraph()
+        torch.cuda.synchronize(self._device)
+        with torch.cuda.stream(self._stream):
+            run()  # Libraries choose their kernels and make their workspaces now, which a capture forbids.
+            torch.cuda.synchronize(self._device)
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                run()
+            finally:
+                graph.capture_end()
+        return graph.replay
+
+
+def free_bytes(device: torch.device) -> int:
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(device)[0]
+
+
+def count_slots(free_bytes: int, slot_bytes: int, share: float, wanted: int | None) -> int:
+    """As many as fit in `share` of the free memory, or else as many as are `wanted`, if they fit at all."""
+    usable_bytes, each_bytes = free_bytes * (1 if wanted else share), slot_bytes + _WORKING_BYTES_PER_SLOT
+    fitting = int((usable_bytes - _WORKING_BYTES) // each_bytes) - 1  # One is the scratch slot.
+    if fitting < (wanted or 1):
+        remedy = "lower engine.slots" if wanted else "raise voxcpm2.memory_share"
+        raise SetupError(
+            f"{free_bytes / 1e9:.1f} GB of the GPU's memory is free beside the weights, which leaves room for "
+            f"{max(fitting, 0)} slots of {each_bytes / 1e6:.0f} MB: {remedy}, or lower voxcpm2.context_positions"
+        )
+    return wanted or min(fitting, _MAX_SLOTS)

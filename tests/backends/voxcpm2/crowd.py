@@ -1,0 +1,42 @@
+"""Streams that join, leave and share steps at random."""
+
+import random
+from collections import defaultdict
+
+import numpy as np
+
+from tests.backends.driving import audio_of
+from voxwire.audio.pcm import agreement_db
+from voxwire.backends.base import Options
+from voxwire.bench.prompts import PROMPTS
+from voxwire.text.segments import Segment
+from voxwire.verify.cases import Case, cases
+
+CASES = cases(16000) + [Case("plain", PROMPTS[n], options=Options(n, cfg_value=n / 4)) for n in (1, 5, 10, 11)]
+
+
+def alone(backend, case):
+    return audio_of(backend, case.text, backend.prepare_voice(case.voice), case.options)
+
+
+def worst_agreement_db(backend, plain_backend, seed):
+    """Of each stream in a crowd with that stream alone. Also the sizes that the crowd's batches had."""
+    chance = random.Random(seed)
+    voices = {case.voice: backend.prepare_voice(case.voice) for case in CASES}
+    waiting, running, heard, sizes = chance.sample(CASES * 2, 2 * len(CASES)), {}, defaultdict(list), set()
+    expected, agreements_db = {id(case): alone(plain_backend, case) for case in CASES}, []
+    while waiting or running:
+        while waiting and len(running) < backend.capabilities.slots and (not running or chance.random() < 0.6):
+            case = waiting.pop()
+            running[backend.open(Segment(case.text), voices[case.voice], case.options)] = case
+        kind = chance.choice(list(running)).next_work.kind
+        batch = [s for s in running if s.next_work.kind == kind and chance.random() < 0.8][: kind.max_batch]
+        chance.shuffle(batch)
+        sizes.add(len(batch))
+        for stream, patch in zip(batch, backend.step(batch) if batch else [], strict=True):
+            heard[stream].append(patch.samples)
+            if patch.last or chance.random() < 0.02:
+                whole, audio = expected[id(running.pop(stream))], np.concatenate(heard[stream])
+                agreements_db.append(agreement_db(whole if patch.last else whole[: audio.size], audio))
+                backend.close(stream)
+    return min(agreements_db), sizes
