@@ -9,7 +9,7 @@ NO_SAMPLES: Samples = np.zeros(0, np.float32)
 BYTES_PER_SAMPLE = 2
 FRAME_MS = 20
 _FULL_SCALE = 32767
-_AUDIBLE = _FULL_SCALE * 10 ** (-45 / 20)
+AUDIBLE_LEVEL = 10 ** (-45 / 20)
 
 
 def to_s16le(samples: Samples) -> bytes:
@@ -30,7 +30,7 @@ def duration_s(byte_count: int, sample_rate: int) -> float:
 
 def first_sound_s(pcm: bytes, sample_rate: int) -> float | None:
     """Offset of the first sample above -45 dBFS."""
-    audible = np.flatnonzero(np.abs(np.frombuffer(pcm, "<i2").astype(np.int32)) > _AUDIBLE)
+    audible = np.flatnonzero(np.abs(np.frombuffer(pcm, "<i2").astype(np.int32)) > AUDIBLE_LEVEL * _FULL_SCALE)
     return int(audible[0]) / sample_rate if audible.size else None
 
 

@@ -1,6 +1,7 @@
 """Decides which utterances get a slot, and which are refused."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 
 from voxwire.backends.base import Work
@@ -19,11 +20,11 @@ class _Load:
     def __init__(self, costs: CostModel, jobs: Iterable[Job] = ()) -> None:
         self._costs = costs
         self._speeds: dict[Work, tuple[float, float]] = {}  # their sum, and the fastest
-        for job in jobs:
-            self.add(job)
+        for (steady, speed), count in Counter((job.steady, job.speed) for job in jobs).items():
+            self.add(steady, speed, count)
 
-    def add(self, job: Job) -> None:
-        self._speeds = self._speeds_with(job.steady, job.speed)
+    def add(self, steady: Work, speed: float, count: int = 1) -> None:
+        self._speeds = self._speeds_with(steady, speed, count)
 
     def share_with(self, steady: Work, speed: float) -> float:
         share = 0.0
@@ -33,9 +34,9 @@ class _Load:
             share += steady_share + min(self._costs.setup_rtf * total, _MAX_SETUP_SHARE * steady_share)
         return share
 
-    def _speeds_with(self, steady: Work, speed: float) -> dict[Work, tuple[float, float]]:
+    def _speeds_with(self, steady: Work, speed: float, count: int = 1) -> dict[Work, tuple[float, float]]:
         total, fastest = self._speeds.get(steady, (0.0, 0.0))
-        return self._speeds | {steady: (total + speed, max(fastest, speed))}
+        return self._speeds | {steady: (total + speed * count, max(fastest, speed))}
 
 
 def keeps_real_time(costs: CostModel, steady: Work, speed: float = 1.0) -> bool:
@@ -73,9 +74,9 @@ class Admission:
         if not self.waiting or len(self.running) >= self._slots:
             return []
         reserved = {job for job in self.running if job.live}
+        background_slots = max(1, self._slots // 2) - (len(self.running) - len(reserved))
         reserved.update(job for job in self._paused if job.live and not job.clock.is_dry(now_s))
         load = _Load(self._costs, reserved)
-        background_slots = max(1, self._slots // 2) - sum(not job.live for job in self.running)
         admitted, is_full = [], False
         for job in sorted(self.waiting, key=lambda job: (not job.live, job.queue_s is None, job.clock.is_dry(now_s))):
             if len(self.running) >= self._slots:
@@ -91,7 +92,7 @@ class Admission:
                 if is_full:
                     continue
                 reserved.add(job)
-                load.add(job)
+                load.add(job.steady, job.speed)
             self.remove(job)
             self.running[job] = None
             if job.queue_s is None:

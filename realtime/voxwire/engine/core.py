@@ -15,6 +15,7 @@ from voxwire.backends.base import Backend, Options, Patch, Voice
 from voxwire.engine.admission import Admission, keeps_real_time
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job, Progress
+from voxwire.engine.onset import Onset
 from voxwire.engine.scheduler import Scheduler, outbox_limit_s
 from voxwire.errors import RequestError
 from voxwire.settings import EngineConfig
@@ -37,7 +38,7 @@ class Engine:
         self.capabilities = backend.capabilities
         self.realtime = keeps_real_time(costs, backend.steady_work(Options(seed=0)))
         self.outbox_limit_s = outbox_limit_s(config)
-        self._backend, self._now_s = backend, clock
+        self._backend, self._now_s, self._trims_silence = backend, clock, config.trim_silence
         self._admission = Admission(config, costs, self.capabilities.slots, self.realtime)
         self._scheduler = Scheduler(config, costs, self.realtime)
         self._voices: WeakKeyDictionary[Voice, object] = WeakKeyDictionary()
@@ -112,6 +113,8 @@ class Engine:
                 self._voices[job.voice] = self._backend.prepare_voice(job.voice)
             job.stream = self._backend.open(job.segments[0], self._voices[job.voice], job.options, lead_s)
             job.work = job.stream.next_work
+            is_first = self._trims_silence and not job.made_s
+            job.onset = Onset(self.capabilities.sample_rate) if is_first else None
         except Exception as error:
             self._fail(job, error)
 
@@ -126,6 +129,7 @@ class Engine:
             _log.warning("a step of %d streams failed (%r); running each alone", len(batch), error)
         else:
             now_s = self._now_s()
+            patches = [job.onset.trim(p) if job.onset else p for job, p in zip(batch, patches, strict=True)]
             audio_s = [patch.samples.size / self.capabilities.sample_rate for patch in patches]
             self._scheduler.record(batch, audio_s, now_s - started_s, now_s)
             for job, patch in zip(batch, patches, strict=True):

@@ -66,13 +66,17 @@ class CostModel:
         line.warm_up = line.warm_up.plus(_point(size, elapsed_s), 1.0)
         line.fit()
 
-    def track(self, kind: Kind, size: float, elapsed_s: float, audio_s: float) -> None:
+    def track(self, kind: Kind, size: float, elapsed_s: float, audio_s: float, streams: int = 1) -> None:
         if expected_s := self.cost_s(kind, size):
             elapsed_s = min(elapsed_s, _MAX_SURPRISE * expected_s)
         line = self._line(kind)
         line.recent = _point(size, elapsed_s).plus(line.recent, _STEP_DECAY)
         line.fit()
-        self.track_setup(0.0 if audio_s else elapsed_s, audio_s)
+        self.track_setup(0.0 if audio_s else self.crowded_s(kind, elapsed_s, streams), audio_s)
+
+    def crowded_s(self, kind: Kind, elapsed_s: float, streams: int) -> float:
+        """What a step's streams would have cost in a full one. Steps fill up when the device is busy."""
+        return max(0.0, elapsed_s - self._line(kind).fixed_s * (1 - streams / kind.max_batch))
 
     def track_setup(self, setup_s: float, audio_s: float) -> None:
         kept = math.exp(-audio_s / _SETUP_MEMORY_S)

@@ -8,6 +8,7 @@ from typing import Any
 
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Options, Patch, Voice, Work
+from voxwire.engine.onset import Onset
 from voxwire.errors import RequestError
 from voxwire.text.segments import Segment
 
@@ -38,6 +39,7 @@ class Job:
 
     segments: deque[Segment] = field(default_factory=deque)  # sessions hand over a few at a time
     stream: Any = None
+    onset: Onset | None = None  # during the first segment
     ended: bool = False
     steady: Work = field(init=False)
     work: Work = field(init=False)  # the open stream's next

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 
 from voxwire.backends.base import Kind, Work
 from voxwire.engine.costs import CostModel
@@ -15,6 +16,8 @@ _MARGIN_S = 0.02  # for the trip from the engine to the socket
 _CAUTION = 1.25  # steps overrun their estimate
 _BACKGROUND_SHARE = 0.05
 _OUTBOX_SLACK_S = 5.0
+
+_deadline_s, _served_at_s = attrgetter("clock.dry_at_s"), attrgetter("served_at_s")
 
 
 def outbox_limit_s(config: EngineConfig) -> float:
@@ -37,10 +40,11 @@ class Scheduler:
         if not self._realtime:
             return _batch(sorted(ready, key=_served_at_s))
 
-        live = [job for job in ready if self._is_live(job, now_s)]
-        playing = sorted((job for job in live if not job.is_newcomer), key=_deadline_s)
-        newcomers = [job for job in live if job.is_newcomer]
-        background = sorted((job for job in ready if not self._is_live(job, now_s)), key=_served_at_s)
+        playing, newcomers, background = list[Job](), list[Job](), list[Job]()
+        for job in ready:
+            (background if not self._is_live(job, now_s) else newcomers if job.is_newcomer else playing).append(job)
+        playing.sort(key=_deadline_s)
+        background.sort(key=_served_at_s)
         if not background:
             self._background_owed_s = 0.0
         wishes = [background] if self._background_owed_s > 0 else []
@@ -59,7 +63,7 @@ class Scheduler:
         return batch
 
     def record(self, batch: Sequence[Job], audio_s: Sequence[float], elapsed_s: float, now_s: float) -> None:
-        self._costs.track(batch[0].work.kind, sum(job.work.size for job in batch), elapsed_s, sum(audio_s))
+        self._costs.track(batch[0].work.kind, sum(job.work.size for job in batch), elapsed_s, sum(audio_s), len(batch))
         owed_s = _BACKGROUND_SHARE * elapsed_s if self._is_live(batch[0], now_s) else -elapsed_s
         self._background_owed_s = min(max(self._background_owed_s + owed_s, -0.1), 0.1)
         for job, model_s in zip(batch, audio_s, strict=True):
@@ -81,7 +85,8 @@ class Scheduler:
 
     def overdue(self, running: Iterable[Job], now_s: float) -> list[tuple[Job, RequestError]]:
         message = f"the client read no audio for {self._config.read_timeout_s:g} s"
-        return [(job, RequestError("timeout", message)) for job in running if now_s >= self._give_up_at_s(job)]
+        blocked = (job for job in running if job.blocked_since_s is not None)
+        return [(job, RequestError("timeout", message)) for job in blocked if now_s >= self._give_up_at_s(job)]
 
     def wake_at_s(self, running: Iterable[Job]) -> float:
         """When there is next something to do, if no message comes first."""
@@ -144,11 +149,3 @@ def _batch(jobs: list[Job]) -> list[Job]:
         return []
     kind = jobs[0].work.kind
     return list(islice((job for job in jobs if job.work.kind == kind), kind.max_batch))
-
-
-def _deadline_s(job: Job) -> float:
-    return job.clock.dry_at_s
-
-
-def _served_at_s(job: Job) -> float:
-    return job.served_at_s

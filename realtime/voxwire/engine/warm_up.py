@@ -19,15 +19,17 @@ _TYPICAL_SEGMENT_S = 4.0
 
 def warm_up(backend: Backend[Any, Any], clock: Callable[[], float]) -> CostModel:
     options = Options(seed=0)
-    widest = min(backend.capabilities.slots, backend.steady_work(options).kind.max_batch)
+    steady_kind = backend.steady_work(options).kind
+    widest = min(backend.capabilities.slots, steady_kind.max_batch)
     costs = CostModel()
 
     def rehearse(text: str, count: int, costs: CostModel, voice: Voice | None = None) -> float:
-        """Returns the time before the first audio."""
+        """Returns the cost of the steps before the first audio."""
         prepared = backend.prepare_voice(voice or Voice())
         streams = [backend.open(Segment(text), prepared, options) for _ in range(count)]
         started_s, setup_s, patches = clock(), 0.0, 0
-        while streams and patches < _PATCHES and not (patches and clock() - started_s > _ENOUGH_S):
+        is_steady = False  # A first patch may be of a kind of its own.
+        while streams and patches < _PATCHES and not (is_steady and clock() - started_s > _ENOUGH_S):
             kind: Kind = streams[0].next_work.kind
             batch = [stream for stream in streams if stream.next_work.kind == kind][: kind.max_batch]
             size, step_started_s = sum(stream.next_work.size for stream in batch), clock()
@@ -35,7 +37,8 @@ def warm_up(backend: Backend[Any, Any], clock: Callable[[], float]) -> CostModel
             elapsed_s = clock() - step_started_s
             costs.calibrate(kind, size, elapsed_s)
             patches += bool(made[0].samples.size)
-            setup_s += 0.0 if patches else elapsed_s
+            is_steady |= kind == steady_kind
+            setup_s += 0.0 if patches else costs.crowded_s(kind, elapsed_s, len(batch))
             for stream, patch in zip(batch, made, strict=True):
                 if patch.last:
                     streams.remove(stream)
@@ -46,7 +49,7 @@ def warm_up(backend: Backend[Any, Any], clock: Callable[[], float]) -> CostModel
             backend.close(stream)
         return setup_s
 
-    plan = [(_LONG, 1), (_SHORT, widest), (_SHORT, 1)]
+    plan = [(_SHORT, widest), (_LONG, 1), (_SHORT, 1)]
     for text, count in plan:
         rehearse(text, count, CostModel())  # First runs allocate and compile; their times would mislead.
     setup_s = [rehearse(text, count, costs) for text, count in plan]
@@ -54,5 +57,5 @@ def warm_up(backend: Backend[Any, Any], clock: Callable[[], float]) -> CostModel
     if backend.capabilities.can_clone:
         clip = Recording(np.zeros(2 * _CLIP_RATE, np.float32), _CLIP_RATE)
         rehearse(_SHORT, 1, costs, Voice(prompt=clip, prompt_text=_SHORT))
-    costs.track_setup((setup_s[0] + setup_s[-1]) / 2, _TYPICAL_SEGMENT_S)
+    costs.track_setup((setup_s[1] + setup_s[2]) / 2, _TYPICAL_SEGMENT_S)
     return costs

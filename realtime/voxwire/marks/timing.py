@@ -28,3 +28,14 @@ class Timing:
         if self.visemes and self.visemes[-1].viseme == viseme:
             start_s = self.visemes.pop().start_s
         self.visemes.append(TimedViseme(viseme, start_s, end_s))
+
+    def earlier(self, by_s: float) -> "Timing":
+        """For audio that has lost its first `by_s`."""
+        return Timing(
+            [TimedWord(word, max(0.0, start_s - by_s), max(0.0, end_s - by_s)) for word, start_s, end_s in self.words],
+            [
+                TimedViseme(v, max(0.0, start_s - by_s), end_s - by_s)
+                for v, start_s, end_s in self.visemes
+                if end_s > by_s
+            ],
+        )

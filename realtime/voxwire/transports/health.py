@@ -6,6 +6,7 @@ from dataclasses import asdict
 from starlette.responses import JSONResponse
 
 from voxwire.errors import RequestError
+from voxwire.memory import peak_memory_mb
 from voxwire.session.service import Service
 
 
@@ -17,4 +18,5 @@ def health(get_service: Callable[[], Service], calls: int) -> JSONResponse:
     engine = service.engine
     model = {"model": engine.capabilities.model, "realtime": engine.realtime, "supports": service.supports()}
     load = {**asdict(engine.occupancy()), "calls": calls, "first_packet_ms": service.recent_first_packet_ms()}
-    return JSONResponse({"status": "healthy", "warnings": engine.capabilities.warnings, **model, **load})
+    runtime = {"warnings": engine.capabilities.warnings, "peak_memory_mb": peak_memory_mb()}
+    return JSONResponse({"status": "healthy", **model, **load, **runtime})

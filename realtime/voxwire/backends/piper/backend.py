@@ -70,6 +70,7 @@ class PiperBackend:
             slots=slots or _SLOTS,
             voices=tuple(dict.fromkeys(["default", *self._speakers])),
             gives_timing=is_windowed and self._phonemizer.pads_each_phoneme,
+            warnings=loaded.warnings,
         )
 
     def steady_work(self, options: Options) -> Work:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,7 @@ class Loaded:
     side_by_side: Renderer  # one thread for each stream, which wastes least
     sample: Samples
     window_costs_s: tuple[float, float] | None = None  # of a short window and a long one
+    warnings: tuple[str, ...] = ()
 
 
 def load_renderers(model_path: Path, threads: int, feed: Feed) -> Loaded:
@@ -40,6 +41,7 @@ def load_renderers(model_path: Path, threads: int, feed: Feed) -> Loaded:
         raise SetupError(f"{model_path} is not a Piper voice: it lacks the inputs input, input_lengths and scales")
     noise_inputs = make_noise_an_input(model)
     whole = WholeRenderer(model, noise_inputs, threads)
+    warnings: tuple[str, ...] = ()
     for is_rewritten, consequence in (
         (True, "will run its graph as exported, which is slower"),
         (False, "will render whole sentences, so its first packets come late"),
@@ -47,10 +49,13 @@ def load_renderers(model_path: Path, threads: int, feed: Feed) -> Loaded:
         try:
             parts = split(model, noise_inputs)
             renderers = {n: WindowedRenderer(faster(parts, n) if is_rewritten else parts, n) for n in {1, threads}}
-            return _checked(renderers[threads], renderers[1], whole, feed)
+            return replace(_checked(renderers[threads], renderers[1], whole, feed), warnings=warnings)
         except Exception as error:
-            _log.warning("%s %s: %s", model_path.name, consequence, error)
-    return Loaded(whole, WholeRenderer(model, noise_inputs, 1), whole.render(feed, np.random.default_rng(0)))
+            warnings = (f"{model_path.name} {consequence}: {error}",)
+            _log.warning("%s", *warnings)
+    return Loaded(
+        whole, WholeRenderer(model, noise_inputs, 1), whole.render(feed, np.random.default_rng(0)), warnings=warnings
+    )
 
 
 def _checked(alone: WindowedRenderer, side_by_side: WindowedRenderer, whole: WholeRenderer, feed: Feed) -> Loaded:
