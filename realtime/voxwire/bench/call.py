@@ -87,10 +87,13 @@ class Call:
                 measurement.underruns += 1
             elif event["type"] == "closed":
                 raise SpeechError("connection", "the server ended the call")
+            elif event["type"] == "error":
+                raise SpeechError(event["code"], event["message"])
             elif event["type"] == "done":
                 break
         measurement.total_s, measurement.audio_s = at_s - measurement.sent_at_s, event["audio_ms"] / 1000
         measurement.rtf, measurement.error = (event["timing"] or {}).get("rtf"), event.get("error", {}).get("code")
+        measurement.detail = event.get("error", {}).get("message")
         started_s = measurement.sent_at_s + (measurement.first_packet_s or 0.0)
         for arrival, samples in decoded(self.arrivals):
             # Earlier packets may hold the last utterance's end.

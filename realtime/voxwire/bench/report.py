@@ -1,14 +1,17 @@
 """Figures from measurements."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import median
+from typing import Any
 
-import numpy as np
+from voxwire.bench.figures import percentile
+from voxwire.bench.plan import Plan, Results, Series
 
-from voxwire.bench.run import Plan, Series
-
-HEADER = ["", "first packet ms p50/p95/p99", "first sound ms p50/p95/p99", "RTF", "underruns", "failures"]
+HEADER = ["", "first packet ms p50/95/99", "first sound ms", "total ms p50", "RTF", "underruns", "failures"]
+_LONG_CHARS = 200
+_PATCH_S = 0.16
 
 
 def row(series: Series) -> list[str]:
@@ -19,30 +22,39 @@ def row(series: Series) -> list[str]:
         series.name,
         _percentiles([m.first_packet_s for m in measurements]),
         _percentiles([m.first_sound_s for m in measurements]),
+        _percentiles([None if m.error else m.total_s for m in measurements], [50]),
         f"{median(rtfs):.3f}" if rtfs else "-",
         str(sum(m.underruns for m in measurements)),
         ", ".join(f"{count} {code}" for code, count in failures.items()) or "0",
     ]
 
 
-def conclusions(plan: Plan, alone: list[Series], together: list[Series], peer: Series | None) -> Iterator[str]:
-    """`alone` and `together` have the WebSocket's series first, and then WebRTC's if it ran."""
-    if peer:
-        yield f"First packet: {first_packet_ratio(alone[0], peer):.2f}× sooner than {peer.name}."
-    if not plan.realtime:  # Otherwise listeners wait for their audio to play, and throughput shows only that.
-        best = throughput(together[0])
-        yield f"Seconds of audio per second: {best:.3f} with {plan.listeners} listeners, which is"
-        for series in filter(None, (peer, alone[0])):
-            if rate := throughput(series):
-                yield f"  {best / rate:.2f}× the {rate:.3f} of {series.name}"
-    for calls in alone[1:]:
-        pairs = zip(calls.measurements, alone[0].measurements, strict=True)
-        later_s = [(call.first_sound_s or np.inf) - (socket.first_sound_s or 0.0) for call, socket in pairs]
-        yield f"First sound on WebRTC: {1000 * median(later_s):+.0f} ms against the WebSocket (median of pairs)."
-        yield f"Setting up a call: {_percentiles([*calls.setups_s])} ms (p50 / p95 / p99)."
-    for series in together:
-        if series.loop_cpu_s is not None and (audio_s := sum(m.audio_s for m in series.measurements)):
-            yield f"CPU beside the model's, {series.name}: {series.loop_cpu_s / audio_s:.2%} of a core for each."
+def conclusions(plan: Plan, results: Results) -> Iterator[str]:
+    ours = results.alone[0]
+    for peer in results.peers:
+        yield f"First packet: {first_packet_ratio(ours, peer):.2f}× sooner than {peer.name}."
+        if long := [text for text in plan.prompts if len(text) > _LONG_CHARS]:
+            yield f"  On the long prompts: {', '.join(f'{first_packet_ratio(ours, peer, [t]):.2f}×' for t in long)}."
+    if results.direct:
+        pairs = zip(ours.measurements, results.direct.measurements, strict=True)
+        added_s = [(served.first_packet_s or math.inf) - (direct.first_packet_s or 0.0) for served, direct in pairs]
+        yield f"The server adds {1000 * median(added_s):.1f} ms to first packet (median of {len(added_s)} pairs)."
+    if not plan.realtime:  # Otherwise listeners wait for their audio to play, and these show only that.
+        yield from _throughputs(results)
+    yield from _transports(results)
+    if results.capacity is not None:
+        yield f"Capacity: {results.capacity} listeners over {plan.transports[-1]}, held for {plan.hold_s:g} s."
+    if results.capacity is not None and results.peer_throughputs:
+        rate, setting = max((rate, setting) for rates in results.peer_throughputs for setting, rate in rates.items())
+        yield f"  That is {results.capacity / rate:.0%} of stock Piper's best {rate:.1f} s of audio a second ({setting})."
+
+
+def server_facts(health: dict[str, Any]) -> Iterator[str]:
+    if peaks := health.get("peak_memory_mb"):
+        listed = ", ".join(f"{mb / 1000:.2f} GB of {name.upper()}" for name, mb in peaks.items() if mb)
+        yield f"The server's peak memory since it started: {listed}."
+    for warning in health.get("warnings", ()):
+        yield f"Warning from the server: {warning}"
 
 
 def throughput(series: Series) -> float:
@@ -50,16 +62,47 @@ def throughput(series: Series) -> float:
     return sum(m.audio_s for m in series.measurements) / series.wall_s if series.wall_s else 0.0
 
 
-def first_packet_ratio(ours: Series, peer: Series) -> float:
+def patch_time_s(series: Series) -> float:
+    """For 160 ms of audio, after the first packet. NaN if there was no more."""
+    later = [m for m in series.measurements if m.first_packet_s and m.audio_s > m.first_audio_s]
+    rates = [(m.total_s - (m.first_packet_s or 0.0)) / (m.audio_s - m.first_audio_s) for m in later]
+    return _PATCH_S * median(rates) if rates else math.nan
+
+
+def first_packet_ratio(ours: Series, peer: Series, texts: Iterable[str] = ()) -> float:
     """How many times sooner ours comes: the median, over prompts, of the ratio of each prompt's medians."""
 
     def typical_s(series: Series, text: str) -> float:
-        return median(m.first_packet_s or np.inf for m in series.measurements if m.text == text)
+        return median(m.first_packet_s or math.inf for m in series.measurements if m.text == text)
 
-    return median(typical_s(peer, text) / typical_s(ours, text) for text in {m.text for m in ours.measurements})
+    texts = texts or {m.text for m in ours.measurements}
+    return median(typical_s(peer, text) / typical_s(ours, text) for text in texts)
 
 
-def _percentiles(times_s: list[float | None]) -> str:
-    """An utterance that never came counts as infinitely late."""
-    ordered = [np.inf if time_s is None else 1000 * time_s for time_s in times_s]
-    return " / ".join(f"{value:.0f}" for value in np.percentile(ordered, [50, 95, 99], method="inverted_cdf"))
+def _throughputs(results: Results) -> Iterator[str]:
+    ours_s = patch_time_s(results.alone[0])
+    if not math.isnan(ours_s):
+        yield f"Time per patch, one stream: {1000 * ours_s:.0f} ms."
+        for peer in results.peers:
+            yield f"  {patch_time_s(peer) / ours_s:.2f}× less than the {1000 * patch_time_s(peer):.0f} ms of {peer.name}"
+    for crowd in results.together[:1]:
+        yield f"Seconds of audio per second, {crowd.name}: {throughput(crowd):.3f}."
+        for series in (*results.peers, results.alone[0]):
+            if rate := throughput(series):
+                yield f"  {throughput(crowd) / rate:.2f}× the {rate:.3f} of {series.name}"
+
+
+def _transports(results: Results) -> Iterator[str]:
+    for series in results.alone[1:]:
+        pairs = zip(series.measurements, results.alone[0].measurements, strict=True)
+        later_s = [(other.first_sound_s or math.inf) - (socket.first_sound_s or 0.0) for other, socket in pairs]
+        yield f"First sound, {series.name}: {1000 * median(later_s):+.0f} ms against the WebSocket (median of pairs)."
+        if series.setups_s:
+            yield f"Setting up a call: {_percentiles([*series.setups_s])} ms (p50 / p95 / p99)."
+    for series in results.together:
+        if series.loop_cpu_s is not None and (audio_s := sum(m.audio_s for m in series.measurements)):
+            yield f"CPU beside the model's, {series.name}: {series.loop_cpu_s / audio_s:.2%} of a core for each."
+
+
+def _percentiles(times_s: list[float | None], percents: Iterable[int] = (50, 95, 99)) -> str:
+    return " / ".join(f"{1000 * percentile(times_s, percent):.0f}" for percent in percents)

@@ -1,107 +1,61 @@
-"""The benchmark: one listener, in turns with what it is compared to, and then many at once."""
+"""Runs each part of a plan, one after another."""
 
 import asyncio
-import contextlib
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Sequence
 
-import psutil
-
-from voxwire.bench.measure import Measurement, measure
+from voxwire.bench import loads
+from voxwire.bench.figures import MAX_P95_S, percentile, search_capacity
+from voxwire.bench.listeners import listener
 from voxwire.bench.peers import Peer, measure_peer
-from voxwire.client import connect
+from voxwire.bench.plan import Plan, Results, Series
+from voxwire.errors import SetupError
 
-# Thread pools spin for a while after their work, which would slow whoever is measured next.
-_SETTLE_S = 0.15
-
-Speak = Callable[[str], Awaitable[Measurement]]
+_MAX_GUESS = 64
 
 
-@dataclass(frozen=True)
-class Plan:
-    url: str
-    realtime: bool
-    transports: tuple[str, ...]
-    listeners: int
-    prompts: tuple[str, ...]
-    rounds: int = 1
-    max_audio_s: float | None = None
-    marks: bool = False
-    server_pid: int | None = None
+def run_plan(
+    plan: Plan,
+    peers: Sequence[Peer],
+    direct: Peer | None,
+    peer_throughput: Callable[[], dict[str, float]] | None,
+    progress: loads.ShowProgress,
+) -> Results:
+    results, in_process = Results(), [*filter(None, [direct]), *peers]
+    progress("warming up")
+    asyncio.run(_warm_up(plan))
+    for peer in in_process:
+        measure_peer(peer, plan.prompts[0], plan.max_audio_s)
+    results.alone, results.peers = asyncio.run(loads.alone(plan, in_process, progress))
+    results.direct = results.peers.pop(0) if direct else None
+    for transport in plan.transports:
+        if plan.listeners:
+            results.together.append(asyncio.run(loads.together(plan, transport, plan.listeners, progress)))
+        if plan.rate_per_s:
+            results.arrivals.append(asyncio.run(loads.poisson(plan, transport, plan.rate_per_s, progress)))
+        if plan.burst:
+            results.arrivals.append(asyncio.run(loads.burst(plan, transport, plan.burst, progress)))
+
+    def try_count(count: int) -> bool:
+        if peer_throughput:
+            progress("the peer's throughput")
+            results.peer_throughputs.append(peer_throughput())
+        results.trials[count] = asyncio.run(loads.held(plan, plan.transports[-1], count, progress))
+        return holds(results.trials[count])
+
+    if plan.finds_capacity:
+        speed = sum(m.audio_s for m in results.alone[0].measurements) / max(results.alone[0].wall_s, 1e-3)
+        results.capacity = search_capacity(try_count, guess=min(max(1, round(speed)), _MAX_GUESS))
+    return results
 
 
-@dataclass
-class Series:
-    name: str
-    measurements: list[Measurement] = field(default_factory=list)
-    wall_s: float = 0.0
-    setups_s: list[float] = field(default_factory=list)
-    loop_cpu_s: float | None = None  # of the server's event loop, which does all but run the model
+def holds(series: Series) -> bool:
+    is_smooth = not any(m.error or m.underruns for m in series.measurements)
+    return is_smooth and percentile((m.first_packet_s for m in series.measurements), 95) <= MAX_P95_S
 
 
-async def run_alone(
-    plan: Plan, peer: Peer | None, progress: Callable[[str], None]
-) -> tuple[list[Series], Series | None]:
-    """Ours on each transport, and the peer's."""
-    ours = {transport: Series(f"{transport}, 1 listener") for transport in plan.transports}
-    theirs = Series(peer.name if peer else "")
-    if peer:
-        measure_peer(peer, plan.prompts[0], plan.max_audio_s)  # Its warm-up; the server has had its own.
-    texts = plan.prompts * plan.rounds
-    for number, text in enumerate(texts, 1):
-        progress(f"one listener: {number}/{len(texts)}")
-        for transport, series in ours.items():
-            async with _listener(plan, transport, series) as speak:
-                # Each time at another point between two of a track's frames.
-                await asyncio.sleep(_SETTLE_S + number * 0.007 % 0.02)
-                series.measurements.append(await speak(text))
-        if peer:
-            await asyncio.sleep(_SETTLE_S)
-            theirs.measurements.append(measure_peer(peer, text, plan.max_audio_s))
-    for series in (*ours.values(), theirs):
-        series.wall_s = sum(measurement.total_s for measurement in series.measurements)
-    return list(ours.values()), theirs if peer else None
-
-
-async def run_together(plan: Plan, transport: str, progress: Callable[[str], None]) -> Series:
-    """All start at the same moment, and each asks for its next sentence when the last has played."""
-    series, each = Series(f"{transport}, {plan.listeners} listeners"), len(plan.prompts)
-
-    async def listen(speak: Speak, first: int) -> None:
-        for turn in range(each):
-            measurement = await speak(plan.prompts[(first + turn) % each])
-            series.measurements.append(measurement)
-            progress(f"{plan.listeners} listeners: {len(series.measurements)}/{plan.listeners * each}")
-            if plan.realtime and turn < each - 1:
-                await asyncio.sleep(measurement.listener.lead_s(time.monotonic()))
-
-    async with contextlib.AsyncExitStack() as stack:
-        speakers = [await stack.enter_async_context(_listener(plan, transport, series)) for _ in range(plan.listeners)]
-        await asyncio.sleep(_SETTLE_S)
-        started_s, cpu_s = time.monotonic(), _loop_cpu_s(plan)
-        await asyncio.gather(*(listen(speak, first) for first, speak in enumerate(speakers)))
-        series.loop_cpu_s = _loop_cpu_s(plan) - cpu_s if plan.server_pid else None
-    series.wall_s = max(m.sent_at_s + m.total_s for m in series.measurements) - started_s
-    return series
-
-
-@contextlib.asynccontextmanager
-async def _listener(plan: Plan, transport: str, series: Series) -> AsyncIterator[Speak]:
-    if transport == "webrtc":
-        from voxwire.bench.call import calling
-
-        async with calling(plan.url) as call:
-            series.setups_s.append(call.setup_s)
-            yield partial(call.measure, max_audio_s=plan.max_audio_s, marks=plan.marks)
-    else:
-        async with connect(plan.url) as client:
-            yield partial(measure, client, max_audio_s=plan.max_audio_s, marks=plan.marks)
-
-
-def _loop_cpu_s(plan: Plan) -> float:
-    if plan.server_pid is None:
-        return 0.0
-    main = psutil.Process(plan.server_pid).threads()[0]
-    return main.user_time + main.system_time
+async def _warm_up(plan: Plan) -> None:
+    """Also prepares a stored voice, and stops the run at once if the server takes none of its requests."""
+    for transport in plan.transports:
+        async with listener(plan, transport, Series("")) as speak:
+            if (first := await speak(plan.prompts[0])).error:
+                raise SetupError(f"the first request over {transport} failed ({first.error}): {first.detail!r}")

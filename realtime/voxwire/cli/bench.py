@@ -1,70 +1,191 @@
-"""Measure first packet, RTF and underruns at the client, beside the stock runtime."""
+"""Measure first packet, underruns and capacity at the client, beside the stock runtime."""
 
 import asyncio
+import json
 import sys
-from argparse import ArgumentParser, Namespace
+import tempfile
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-from voxwire.bench import report
-from voxwire.bench.peers import Peer, StockPiper, VoxcpmPackage
-from voxwire.bench.process import running_server
+from voxwire.bench import report, target
+from voxwire.bench.figures import HOLD_S
+from voxwire.bench.peers import DirectBackend, Peer, StockPiper, voxcpm_packages
+from voxwire.bench.plan import Plan, Results
+from voxwire.bench.process import RunningServer, running_server
 from voxwire.bench.prompts import PROMPTS
-from voxwire.bench.run import Plan, run_alone, run_together
-from voxwire.cli.flags import add_model_flags, config_from, positive
+from voxwire.bench.record import write_json
+from voxwire.bench.run import run_plan
+from voxwire.bench.throughput import stock_piper_throughput
+from voxwire.cli.flags import add_model_flags, config_from, positive, positive_number
 from voxwire.cli.table import print_table
-from voxwire.client import connect
+from voxwire.config import Config
+from voxwire.errors import SetupError, require_extra
+
+_DEFAULT_LISTENERS = 8
+_CLIP_VOICE = "bench"
+_DIRECT_SEED = 1
+_PLOT_SUFFIXES = ".png", ".svg", ".pdf"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--url", help="a running server; by default one is started on loopback")
+    add = parser.add_argument
+    add("--url", help="a running server; by default one is started on loopback")
     add_model_flags(parser)
-    parser.add_argument(
-        "--transport", choices=["websocket", "webrtc"], default="websocket", help="webrtc runs beside websocket"
-    )
-    parser.add_argument("--marks", action="store_true", help="ask for marks too")
-    parser.add_argument("--listeners", type=positive, default=8, metavar="N", help="at once (%(default)s)")
-    parser.add_argument(
-        "--prompts", type=positive, default=len(PROMPTS), metavar="N", help="of the %(default)s built in"
-    )
-    parser.add_argument("--rounds", type=positive, default=3, metavar="N", help="with one listener (%(default)s)")
-    parser.add_argument("--max-audio-ms", type=positive, metavar="MS", help="cut each utterance, for slow models")
-    parser.add_argument("--no-peer", action="store_true", help="leave the stock runtime out")
+    transports = "websocket", "webrtc", "http"
+    add("--transport", choices=transports, default="websocket", help="http with --url suits any OpenAI-style server")
+    add("--simulate", action="store_true", help="run the scheduler on a virtual GPU instead")
+    add = parser.add_argument_group("loads, after one listener alone").add_argument
+    add("--listeners", type=positive, metavar="N", help=f"at once ({_DEFAULT_LISTENERS}, if no load is named)")
+    add("--rate", type=positive_number, metavar="PER_S", help="callers who arrive at random (Poisson)")
+    add("--burst", type=positive, metavar="N", help="callers who ask at the same moment")
+    add("--capacity", action="store_true", help="search for the most listeners that it holds")
+    add("--seconds", type=positive_number, default=HOLD_S, help="of --rate and of each trial (%(default)g)")
+    add = parser.add_argument_group("requests").add_argument
+    add("--prompts", type=positive, default=len(PROMPTS), metavar="N", help="of the %(default)s built in")
+    add("--rounds", type=positive, default=3, metavar="N", help="with one listener (%(default)s)")
+    add("--max-audio-ms", type=positive, metavar="MS", help="cut each utterance, for slow models")
+    add("--marks", action="store_true", help="ask for marks too")
+    add("--clip", type=Path, metavar="FILE", help="speak in a voice stored from this recording")
+    add("--fields", type=_json_object, default={}, metavar="JSON", help='for each request: {"voice": "…"}')
+    add("--api-key", metavar="KEY", help="sent as a bearer token over http")
+    add = parser.add_argument_group("comparisons and results").add_argument
+    add("--no-peer", action="store_true", help="leave the stock runtime out")
+    add("--direct", action="store_true", help="also call the backend in process, to show what the server adds")
+    add("--json", type=Path, metavar="FILE", help="write every measurement, with hardware and versions")
+    add("--plot", type=Path, metavar="FILE", help=f"draw first packets, as {', '.join(_PLOT_SUFFIXES)}")
 
 
 def run(arguments: Namespace) -> int:
+    _check(arguments)
+    if arguments.simulate:
+        return _simulate()
     config = config_from(arguments)
-    count = min(arguments.prompts, len(PROMPTS))
-    prompts = tuple(PROMPTS[index * len(PROMPTS) // count] for index in range(count))
-    max_audio_s = arguments.max_audio_ms / 1000 if arguments.max_audio_ms else None
-    transports = tuple(dict.fromkeys(["websocket", arguments.transport]))
     with ExitStack() as stack:
-        server = None if arguments.url else stack.enter_context(running_server(_server_flags(arguments)))
-        url, pid = (server.url, server.pid) if server else (arguments.url, None)
-        model, realtime = asyncio.run(_describe(url))
-        plan = Plan(
-            url, realtime, transports, arguments.listeners, prompts, arguments.rounds, max_audio_s, arguments.marks, pid
-        )
-        peer: Peer | None = None
-        if not arguments.no_peer:
-            _progress("loading the peer")
-            peer = StockPiper(config, PROMPTS[4]) if model == "piper" else VoxcpmPackage(config)
-        alone, theirs = asyncio.run(run_alone(plan, peer, _progress))
-        together = [asyncio.run(run_together(plan, transport, _progress)) for transport in transports]
+        server = None if arguments.url else _start_server(arguments, stack)
+        health = asyncio.run(target.health(server.url if server else arguments.url))
+        plan = _plan(arguments, server, health)
+        if arguments.clip and server:
+            if not health["supports"]["cloning"]:
+                raise SetupError(f"--clip needs a model that can clone, and {health['model']} cannot")
+            target.store_voice(server.url, _CLIP_VOICE, arguments.clip)
+        _progress("loading the peers")
+        peers = [] if arguments.no_peer else _peers(arguments, config, health.get("model"), plan)
+        direct = DirectBackend(config, _DIRECT_SEED) if arguments.direct else None
+        stock = next((partial(stock_piper_throughput, p.path) for p in peers if isinstance(p, StockPiper)), None)
+        results = run_plan(plan, peers, direct, stock, _progress)
+        health = asyncio.run(target.health(plan.url))
     _progress("")
-    print_table(report.HEADER, [report.row(series) for series in (theirs, *alone, *together) if series])
-    print("\n".join(report.conclusions(plan, alone, together, theirs)))
-    return int(any(m.error for series in alone + together for m in series.measurements))
+    print_table(report.HEADER, [report.row(series) for series in results.series()])
+    for line in (*report.conclusions(plan, results), *report.server_facts(health)):
+        print(line)
+    _write_files(arguments, config, plan, results, {**health, "description": server.description} if server else health)
+    # A search for capacity is meant to find failures.
+    return int(any(m.error for s in results.alone + results.together + results.arrivals for m in s.measurements))
 
 
-def _server_flags(arguments: Namespace) -> list[str]:
+def _check(arguments: Namespace) -> None:
+    """Before minutes are spent."""
+    for file in filter(None, (arguments.json, arguments.plot)):
+        if arguments.simulate:
+            raise SetupError("--simulate only prints: leave out --json and --plot")
+        if file.is_dir() or not file.parent.is_dir():
+            raise SetupError(f"cannot write {file}: it must name a file in a folder that exists")
+    if arguments.plot:
+        require_extra("plot", "matplotlib")
+        if arguments.plot.suffix.lower() not in _PLOT_SUFFIXES:
+            raise SetupError(f"--plot must end in one of {', '.join(_PLOT_SUFFIXES)}, got {arguments.plot}")
+    if arguments.clip and (arguments.url or arguments.direct):
+        raise SetupError("--clip goes with neither --url nor --direct; name a server's voice with --fields")
+    if arguments.clip and not arguments.clip.is_file():
+        raise SetupError(f"cannot read {arguments.clip}: no such file")
+    if arguments.transport != "http" and arguments.api_key:
+        raise SetupError("--api-key needs --transport http")
+    if arguments.transport == "http" and arguments.marks:
+        raise SetupError("--marks needs the WebSocket or WebRTC")
+    if fixed := arguments.fields.keys() & {"text", "input", "stream", "response_format", "max_audio_s"}:
+        raise SetupError(f"--fields cannot set {min(fixed)}: the benchmark does")
+
+
+def _start_server(arguments: Namespace, stack: ExitStack) -> RunningServer:
     names = ("model", "checkpoint", "device", "config")
-    return [f"--{name}={value}" for name in names if (value := getattr(arguments, name)) is not None]
+    flags = [f"--{name}={value}" for name in names if (value := getattr(arguments, name)) is not None]
+    if arguments.clip:  # The user's own voices are left alone.
+        flags.append(f"--data-dir={stack.enter_context(tempfile.TemporaryDirectory())}")
+    return stack.enter_context(running_server(flags))
 
 
-async def _describe(url: str) -> tuple[str, bool]:
-    async with connect(url) as client:
-        return client.ready["model"], client.ready["realtime"]
+def _plan(arguments: Namespace, server: RunningServer | None, health: dict[str, Any]) -> Plan:
+    count = min(arguments.prompts, len(PROMPTS))
+    is_foreign = arguments.transport == "http" and not server
+    has_load = arguments.rate or arguments.burst or arguments.capacity
+    options = {
+        "marks": arguments.marks,
+        "voice": arguments.clip and _CLIP_VOICE,
+        "seed": arguments.direct and _DIRECT_SEED,
+    }
+    return Plan(
+        url=server.url if server else arguments.url,
+        transports=("http",) if is_foreign else tuple(dict.fromkeys(["websocket", arguments.transport])),
+        prompts=tuple(PROMPTS[(2 * index + 1) * len(PROMPTS) // (2 * count)] for index in range(count)),
+        realtime=health.get("realtime", True),
+        rounds=arguments.rounds,
+        listeners=arguments.listeners or (None if has_load else _DEFAULT_LISTENERS),
+        rate_per_s=arguments.rate,
+        burst=arguments.burst,
+        finds_capacity=arguments.capacity,
+        hold_s=arguments.seconds,
+        max_audio_s=arguments.max_audio_ms / 1000 if arguments.max_audio_ms else None,
+        options={name: value for name, value in options.items() if value} | arguments.fields,
+        api_key=arguments.api_key,
+        server_pid=server.pid if server else None,
+    )
+
+
+def _peers(arguments: Namespace, config: Config, model: str | None, plan: Plan) -> list[Peer]:
+    """None for a server that is not voxwire."""
+    if model == "voxcpm2":
+        return voxcpm_packages(config, arguments.clip, plan.max_audio_s, _sampling(config, plan))
+    return [StockPiper(config)] if model == "piper" else []
+
+
+def _sampling(config: Config, plan: Plan) -> dict[str, Any]:
+    names = "inference_timesteps", "cfg_value"
+    return {name: plan.options.get(name, getattr(config.voxcpm2, name)) for name in names}
+
+
+def _write_files(arguments: Namespace, config: Config, plan: Plan, results: Results, server: dict[str, Any]) -> None:
+    try:
+        if arguments.json:
+            write_json(arguments.json, plan, results, server, _sampling(config, plan))
+        if arguments.plot:
+            from voxwire.bench.plot import write_plot
+
+            write_plot(arguments.plot, results, server.get("description") or plan.url)
+    except OSError as error:
+        raise SetupError(f"cannot write {error.filename}: {error.strerror}") from error
+
+
+def _simulate() -> int:
+    from voxwire.bench.simulation import report as simulation
+
+    rows, conclusions = list(simulation.rows(_progress)), list(simulation.conclusions(_progress))
+    _progress("")
+    print_table(simulation.HEADER, rows)
+    print("\n".join(conclusions))
+    return 0
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        if isinstance(fields := json.loads(text), dict):
+            return fields
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f'must be a JSON object such as {{"voice": "anna"}}, got {text!r}')
 
 
 def _progress(line: str) -> None:
-    print(f"\r{line:<40}", end="" if line else "\r", file=sys.stderr, flush=True)
+    print(f"\r{line:<50}", end="" if line else "\r", file=sys.stderr, flush=True)
