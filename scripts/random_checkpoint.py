@@ -18,25 +18,9 @@ from transformers import LlamaTokenizerFast
 
 from voxwire.backends.voxcpm2.reference import import_reference
 from voxwire.bench.prompts import PROMPTS
+from voxwire.bench.random_model import config_json
 
-HERE = Path(__file__).parent
 CHINESE_WORDS = ["你好", "世界", "今天", "天气"]  # the model wants these split into characters
-
-
-def make_config(size: str) -> dict:
-    config = json.loads((HERE / "voxcpm2_config.json").read_text())
-    if size == "full":
-        return config
-    lm = config["lm_config"]
-    lm.update(hidden_size=96, intermediate_size=160, num_attention_heads=4, kv_channels=16)
-    lm.update(num_hidden_layers=3, vocab_size=2048)
-    for key in ("long_factor", "short_factor"):
-        lm["rope_scaling"][key] = lm["rope_scaling"][key][::8]
-    for part in ("encoder_config", "dit_config"):
-        config[part].update(hidden_dim=48, ffn_dim=80, num_heads=4, num_layers=2, kv_channels=16)
-    config["audio_vae_config"].update(encoder_dim=4, decoder_dim=128)
-    config.update(residual_lm_num_layers=2, scalar_quantization_latent_dim=24, dtype="float32")
-    return config
 
 
 def write_tokenizer(folder: Path) -> None:
@@ -91,7 +75,7 @@ def main() -> None:
     reference = import_reference()
     torch.manual_seed(args.seed)
     args.folder.mkdir(parents=True, exist_ok=True)
-    config = make_config(args.size)
+    config = config_json(args.size)
     (args.folder / "config.json").write_text(json.dumps(config, indent=1))
     write_tokenizer(args.folder)
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 
 # Capacity is the most listeners that are held this long with no underrun, no refusal, and this p95 first packet.
 HOLD_S, MAX_P95_S = 60.0, 0.5
+RAMP_S = 6.0  # before that they join one by one, over about one sentence
+PATCH_S = 0.16
 _PRECISION = 0.03
 
 

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 import psutil
 
+from voxwire.bench.figures import RAMP_S
 from voxwire.bench.listeners import Speak, listener
 from voxwire.bench.measure import Measurement
 from voxwire.bench.peers import Peer, measure_peer
@@ -18,7 +19,6 @@ from voxwire.client import SpeechError
 
 # Thread pools spin for a while after their work, which would slow whoever is measured next.
 _SETTLE_S = 0.15
-_RAMP_S = 6.0  # about one sentence
 
 ShowProgress = Callable[[str], None]
 
@@ -96,7 +96,7 @@ async def poisson(plan: Plan, transport: str, rate_per_s: float, progress: ShowP
 
 async def held(plan: Plan, transport: str, count: int, progress: ShowProgress) -> Series:
     """Listeners join one by one, and keep asking. The first underrun or failure ends the trial."""
-    series, ramp_s = Series(f"{transport}, {count} held"), min(_RAMP_S, plan.hold_s)
+    series, ramp_s = Series(f"{transport}, {count} held"), min(RAMP_S, plan.hold_s)
 
     async def listen(speak: Speak, first: int) -> None:
         await asyncio.sleep(first * ramp_s / count)

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from voxwire.audio.pcm import to_s16le
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.catalog import load_backend, usable_cores
+from voxwire.bench.figures import PATCH_S
 from voxwire.bench.measure import Measurement
 from voxwire.bench.prompts import PROMPTS
 from voxwire.config import Config
@@ -18,7 +19,6 @@ from voxwire.text.segments import Segment
 
 Audio = Generator[bytes, None, None]
 
-_PATCH_S = 0.16
 _PROMPT_POSITIONS, _MAX_PATCHES = 256, 384  # enough for any of the prompts, and a clip of 30 s
 
 
@@ -124,7 +124,7 @@ def voxcpm_packages(
     folder, device = find_checkpoint(config.checkpoint, TOKENIZER_FILES), choose_device(config.device)
     model = load_reference(folder, str(device), optimize=device.type == "cuda")
     tuning = _tune_for_cpu(model) if device.type == "cpu" else model.config.dtype
-    patches = min(math.ceil(max_audio_s / _PATCH_S), _MAX_PATCHES) if max_audio_s else _MAX_PATCHES
+    patches = min(math.ceil(max_audio_s / PATCH_S), _MAX_PATCHES) if max_audio_s else _MAX_PATCHES
     lengths = [model.config.max_length, patches + (_PROMPT_POSITIONS if clip else _PROMPT_POSITIONS // 2)]
     return [
         VoxcpmPackage(model, f"voxcpm package ({tuning}, cache {n})", n, reference_wav_path=str(clip or ""), **sampling)
@@ -144,7 +144,7 @@ def _tune_for_cpu(model: Any) -> str:
         for lm in (model.base_lm, model.residual_lm):
             lm.setup_cache(1, _PROMPT_POSITIONS, model.device, model._dtype())
         trial = VoxcpmPackage(model, "", _PROMPT_POSITIONS, inference_timesteps=4)
-        return min(measure_peer(trial, PROMPTS[0], 2 * _PATCH_S).total_s for _ in range(2))
+        return min(measure_peer(trial, PROMPTS[0], 2 * PATCH_S).total_s for _ in range(2))
 
     dtype = min(("bfloat16", "float32"), key=lambda dtype: trial_s(dtype, usable_cores()))
     threads = min(_thread_counts(), key=lambda threads: trial_s(dtype, threads))

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from statistics import median
 from typing import Any
 
-from voxwire.bench.figures import percentile
+from voxwire.bench.figures import PATCH_S, percentile
 from voxwire.bench.plan import Plan, Results, Series
 
 HEADER = ["", "first packet ms p50/95/99", "first sound ms", "total ms p50", "RTF", "underruns", "failures"]
 _LONG_CHARS = 200
-_PATCH_S = 0.16
 
 
 def row(series: Series) -> list[str]:
@@ -46,7 +45,7 @@ def conclusions(plan: Plan, results: Results) -> Iterator[str]:
         yield f"Capacity: {results.capacity} listeners over {plan.transports[-1]}, held for {plan.hold_s:g} s."
     if results.capacity is not None and results.peer_throughputs:
         rate, setting = max((rate, setting) for rates in results.peer_throughputs for setting, rate in rates.items())
-        yield f"  That is {results.capacity / rate:.0%} of stock Piper's best {rate:.1f} s of audio a second ({setting})."
+        yield f"  {results.capacity / rate:.0%} of stock Piper's best {rate:.1f} s of audio a second ({setting})"
 
 
 def server_facts(health: dict[str, Any]) -> Iterator[str]:
@@ -66,7 +65,7 @@ def patch_time_s(series: Series) -> float:
     """For 160 ms of audio, after the first packet. NaN if there was no more."""
     later = [m for m in series.measurements if m.first_packet_s and m.audio_s > m.first_audio_s]
     rates = [(m.total_s - (m.first_packet_s or 0.0)) / (m.audio_s - m.first_audio_s) for m in later]
-    return _PATCH_S * median(rates) if rates else math.nan
+    return PATCH_S * median(rates) if rates else math.nan
 
 
 def first_packet_ratio(ours: Series, peer: Series, texts: Iterable[str] = ()) -> float:
@@ -84,7 +83,8 @@ def _throughputs(results: Results) -> Iterator[str]:
     if not math.isnan(ours_s):
         yield f"Time per patch, one stream: {1000 * ours_s:.0f} ms."
         for peer in results.peers:
-            yield f"  {patch_time_s(peer) / ours_s:.2f}× less than the {1000 * patch_time_s(peer):.0f} ms of {peer.name}"
+            theirs_s = patch_time_s(peer)
+            yield f"  {theirs_s / ours_s:.2f}× less than the {1000 * theirs_s:.0f} ms of {peer.name}"
     for crowd in results.together[:1]:
         yield f"Seconds of audio per second, {crowd.name}: {throughput(crowd):.3f}."
         for series in (*results.peers, results.alone[0]):

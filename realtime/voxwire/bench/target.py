@@ -36,3 +36,5 @@ def store_voice(url: str, name: str, clip: Path) -> None:
     response = httpx.post(f"{url}/v1/audio/voices", data=fields, files={"audio_sample": clip.read_bytes()}, timeout=60)
     if response.is_error:
         raise SetupError(f"{clip}: {response.json()['message']}")
+    if not response.json()["voice"]["usable"]:
+        raise SetupError("--clip needs a model that can clone: use --model voxcpm2")

@@ -68,8 +68,6 @@ def run(arguments: Namespace) -> int:
         health = asyncio.run(target.health(server.url if server else arguments.url))
         plan = _plan(arguments, server, health)
         if arguments.clip and server:
-            if not health["supports"]["cloning"]:
-                raise SetupError(f"--clip needs a model that can clone, and {health['model']} cannot")
             target.store_voice(server.url, _CLIP_VOICE, arguments.clip)
         _progress("loading the peers")
         peers = [] if arguments.no_peer else _peers(arguments, config, health.get("model"), plan)

@@ -59,8 +59,9 @@ class Scheduler:
         if playing and not batch[0].work.audio_s:
             # Preparing may take any number of steps, so its deadline must not cost those who are speaking theirs.
             speaking = [job for job in playing if job.work.audio_s]
-            return batch if self._deadlines_hold(batch, speaking, now_s) else _batch(speaking)
-        return batch
+            if not self._deadlines_hold(batch, speaking, now_s):
+                batch = _batch(speaking)
+        return self._in_time(batch, now_s) if playing else batch
 
     def record(self, batch: Sequence[Job], audio_s: Sequence[float], elapsed_s: float, now_s: float) -> None:
         self._costs.track(batch[0].work.kind, sum(job.work.size for job in batch), elapsed_s, sum(audio_s), len(batch))
@@ -106,6 +107,17 @@ class Scheduler:
 
     def _give_up_at_s(self, job: Job) -> float:
         return math.inf if job.blocked_since_s is None else job.blocked_since_s + self._config.read_timeout_s
+
+    def _in_time(self, batch: list[Job], now_s: float) -> list[Job]:
+        """Leaves out those who can wait, as far as they would make the first one late."""
+        kind, size = batch[0].work.kind, sum(job.work.size for job in batch)
+        can_wait_from_s = now_s + _MARGIN_S + 2 * _CAUTION * self._costs.cost_s(kind, size)
+        spare_s = _deadline_s(batch[0]) - now_s - _MARGIN_S
+        while len(batch) > 1 and _deadline_s(batch[-1]) > can_wait_from_s:
+            if _CAUTION * self._costs.cost_s(kind, size) <= spare_s:
+                break
+            size -= batch.pop().work.size
+        return batch
 
     def _deadlines_hold(self, batch: list[Job], playing: list[Job], now_s: float) -> bool:
         """If this batch runs first, can everyone who is listening still be served in deadline order?"""

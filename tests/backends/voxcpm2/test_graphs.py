@@ -63,6 +63,7 @@ def test_the_next_step_has_begun_when_a_patch_is_returned(replaying):
 
 
 @pytest.mark.parametrize("bucket", [Bucket("prefill", 2, 16), *(Bucket(n, 2) for n in ("advance", "solve", "decode"))])
+@torch.inference_mode()
 def test_each_pass_traces_as_one_graph(load, bucket):
     """The tracer raises if a value is read on the host."""
     runtime = load(2, context_positions=128).runtime

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import astuple
 
 from voxwire.backends.base import Patch
+from voxwire.bench.callers import Request
+from voxwire.bench.engine_server import EngineServer
 from voxwire.bench.prompts import PROMPTS
 from voxwire.bench.simulation.device import Device, StepCosts, Stream
-from voxwire.bench.simulation.servers import Request, Voxwire
 
 _DECISIONS = 300
 _ENDLESS = " ".join(PROMPTS)
@@ -28,10 +29,11 @@ def decision_times_s(streams: int) -> list[float]:
     Before every third a newcomer arrives, which is the dearest case.
     """
     device = _Timed(StepCosts(*(cost / _SPEED_UP for cost in astuple(StepCosts.fitted()))))
-    server, times_s = Voxwire(device), []
+    server, times_s = EngineServer(device, device), []
+    settled_at_s = device.now_s + 1
     for _ in range(streams):
-        server.speak(Request(_ENDLESS, 0.0, lambda _: None))
-    while server.engine.occupancy().streams < streams or device.now_s < 1:
+        server.speak(Request(_ENDLESS, device.now_s, lambda _: None))
+    while server.engine.occupancy().streams < streams or device.now_s < settled_at_s:
         server.run_once()
     for index in range(_DECISIONS):
         if index % 3 == 0:

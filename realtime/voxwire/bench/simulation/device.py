@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxwire.backends.base import Capabilities, Kind, Options, Patch, Voice, Work
+from voxwire.bench.callers import patches_of
+from voxwire.bench.figures import PATCH_S
 from voxwire.text.segments import Segment
 
-PATCH_S = 0.16
 # Streams at once, the median first packet in ms for its short text and for its long one, and the RTF.
 PUBLISHED = ((1, 36, 43, 0.086), (8, 44, 60, 0.115), (32, 77, 190, 0.252), (64, 158, 319, 0.538))
 _PUBLISHED_TOKENS = 4, 110  # estimated from those texts' lengths
-_TOKENS_PER_WORD, _CHARS_PER_S = 1.25, 15
+_TOKENS_PER_WORD = 1.25
 MAX_BATCH = 512  # its default
 _SLOTS = 1024
 _SAMPLES = np.ones(4, np.float32)
@@ -44,10 +45,6 @@ class StepCosts:
         return self.prefill_fixed + self.prefill_per_stream * streams + self.prefill_per_token * tokens
 
 
-def patches_of(text: str) -> int:
-    return max(1, round(len(text) / _CHARS_PER_S / PATCH_S))
-
-
 @dataclass(eq=False, slots=True)
 class Stream:
     tokens: int
@@ -63,6 +60,9 @@ class Device:
 
     def __init__(self, costs: StepCosts | None = None) -> None:
         self.costs, self.now_s = costs or StepCosts.fitted(), 0.0
+
+    def wait_until(self, time_s: float) -> None:
+        self.now_s = max(self.now_s, time_s)
 
     def steady_work(self, options: Options) -> Work:
         return self._steady

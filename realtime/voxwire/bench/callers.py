@@ -1,28 +1,57 @@
-"""Callers on the virtual clock, and what they heard."""
+"""Callers of an engine in process, on a real clock or a virtual one, and what they heard."""
 
 import heapq
 import itertools
 import math
 import random
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Protocol
 
 import numpy as np
 
 from voxwire.audio.playback import PREBUFFER_S
-from voxwire.bench.figures import HOLD_S, MAX_P95_S, percentile
+from voxwire.bench.figures import HOLD_S, MAX_P95_S, PATCH_S, RAMP_S, percentile
 from voxwire.bench.prompts import PROMPTS
-from voxwire.bench.simulation.device import PATCH_S, patches_of
-from voxwire.bench.simulation.servers import Request, Server
 
-MEAN_SENTENCE_S = fmean(patches_of(text) * PATCH_S for text in PROMPTS)
+_CHARS_PER_S = 15
 _SETTLED_S = 20.0  # throughput counts from here, once queues have filled
+
+
+@dataclass(eq=False)
+class Request:
+    text: str
+    asked_at_s: float
+    on_end: Callable[["Request"], None]  # spoken to its end, or refused
+    arrivals_s: list[float] = field(default_factory=list)  # of each patch
+
+
+class Clock(Protocol):
+    @property
+    def now_s(self) -> float: ...
+
+    def wait_until(self, time_s: float) -> None: ...
+
+
+class Server(Protocol):
+    @property
+    def clock(self) -> Clock: ...
+
+    def speak(self, request: Request) -> None: ...
+
+    def run_once(self) -> float:
+        """Runs at most one step, and returns when there is next something to do."""
+
+
+def patches_of(text: str) -> int:
+    return max(1, round(len(text) / _CHARS_PER_S / PATCH_S))
 
 
 @dataclass(frozen=True)
 class Outcome:
     requests: list[Request]
+    from_s: float
     until_s: float
 
     @property
@@ -49,8 +78,9 @@ class Outcome:
     @property
     def served(self) -> float:
         """Seconds of audio for each second."""
-        patches = sum(_SETTLED_S <= at_s < self.until_s for request in self.requests for at_s in request.arrivals_s)
-        return patches * PATCH_S / (self.until_s - _SETTLED_S)
+        from_s = self.from_s + _SETTLED_S
+        patches = sum(from_s <= at_s < self.until_s for request in self.requests for at_s in request.arrivals_s)
+        return patches * PATCH_S / (self.until_s - from_s)
 
     @property
     def holds(self) -> bool:
@@ -61,16 +91,16 @@ class Outcome:
         return percentile(waits_s, 95)
 
 
-def listeners(server: Server, count: int, seed: int = 0) -> Outcome:
-    """They join over one sentence's time, and each asks for its next sentence when the last has played."""
-    callers = _Callers(server, seed, MEAN_SENTENCE_S + HOLD_S, asks_again=True)
-    return callers.run(index * MEAN_SENTENCE_S / count for index in range(count))
+def listeners(server: Server, count: int, hold_s: float = HOLD_S) -> Outcome:
+    """They join one by one, and each asks for its next sentence when the last has played."""
+    ramp_s = min(RAMP_S, hold_s)
+    return _Callers(server, 0, ramp_s + hold_s, asks_again=True).run(index * ramp_s / count for index in range(count))
 
 
 def poisson(server: Server, offered: float, until_s: float, seed: int = 0) -> Outcome:
     """`offered` is in seconds of audio for each second, and so in listeners."""
-    chance = random.Random(seed)
-    times_s = itertools.accumulate(chance.expovariate(offered / MEAN_SENTENCE_S) for _ in itertools.count())
+    chance, sentence_s = random.Random(seed), PATCH_S * fmean(map(patches_of, PROMPTS))
+    times_s = itertools.accumulate(chance.expovariate(offered / sentence_s) for _ in itertools.count())
     return _Callers(server, seed, until_s).run(itertools.takewhile(lambda at_s: at_s < until_s, times_s))
 
 
@@ -89,23 +119,25 @@ def _needed_delay_s(request: Request, held: int = 0) -> float:
 
 class _Callers:
     def __init__(self, server: Server, seed: int, until_s: float, asks_again: bool = False) -> None:
-        self._server, self._chance, self._until_s = server, random.Random(f"texts {seed}"), until_s
+        self._server, self._chance = server, random.Random(f"texts {seed}")
+        self._from_s = server.clock.now_s
+        self._until_s = self._from_s + until_s
         self._on_end: Callable[[Request], None] = self._ask_again if asks_again else lambda _: None
         self._due_s: list[float] = []
 
     def run(self, times_s: Iterable[float]) -> Outcome:
-        self._due_s, device, requests = sorted(times_s), self._server.device, []
+        self._due_s, clock, requests = sorted(self._from_s + at_s for at_s in times_s), self._server.clock, []
         while True:
-            while self._due_s and self._due_s[0] <= device.now_s:
+            while self._due_s and self._due_s[0] <= clock.now_s:
                 requests.append(Request(self._chance.choice(PROMPTS), heapq.heappop(self._due_s), self._on_end))
                 self._server.speak(requests[-1])
             wake_s = min([self._server.run_once(), *self._due_s[:1]])
             if math.isinf(wake_s):
-                return Outcome(requests, self._until_s)
-            device.now_s = max(device.now_s, wake_s)
+                return Outcome(requests, self._from_s, self._until_s)
+            clock.wait_until(wake_s)
 
     def _ask_again(self, request: Request) -> None:
-        at_s = self._server.device.now_s
+        at_s = self._server.clock.now_s
         if request.arrivals_s:
             at_s = request.arrivals_s[0] + PREBUFFER_S + _needed_delay_s(request) + PATCH_S * len(request.arrivals_s)
         if at_s < self._until_s:
