@@ -109,12 +109,12 @@ class Scheduler:
         return math.inf if job.blocked_since_s is None else job.blocked_since_s + self._config.read_timeout_s
 
     def _in_time(self, batch: list[Job], now_s: float) -> list[Job]:
-        """Leaves out those who can wait, as far as they would make the first one late."""
-        kind, size = batch[0].work.kind, sum(job.work.size for job in batch)
+        """Leaves out those who can wait, or whose work is far larger, as far as they would make the first one late."""
+        first, size = batch[0], sum(job.work.size for job in batch)
+        kind, spare_s = first.work.kind, _deadline_s(first) - now_s - _MARGIN_S
         can_wait_from_s = now_s + _MARGIN_S + 2 * _CAUTION * self._costs.cost_s(kind, size)
-        spare_s = _deadline_s(batch[0]) - now_s - _MARGIN_S
-        while len(batch) > 1 and _deadline_s(batch[-1]) > can_wait_from_s:
-            if _CAUTION * self._costs.cost_s(kind, size) <= spare_s:
+        while len(batch) > 1 and _CAUTION * self._costs.cost_s(kind, size) > spare_s:
+            if _deadline_s(batch[-1]) <= can_wait_from_s and batch[-1].work.size <= 2 * first.work.size:
                 break
             size -= batch.pop().work.size
         return batch

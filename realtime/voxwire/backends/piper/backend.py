@@ -28,7 +28,7 @@ _MAX_SHARED_THREADS = 4  # a window is too small to gain from more
 _MAX_IMBALANCE = 1.25  # past this, threads would stand idle for longer than sharing each stream costs
 
 
-@dataclass
+@dataclass(eq=False)
 class PiperStream:
     speaker: int
     random: np.random.Generator
@@ -57,6 +57,7 @@ class PiperBackend:
             self._alone.samples_per_frame if isinstance(self._alone, WindowedRenderer) else config.hop_length
         )
         self._frame_s: float = frame_samples / config.sample_rate
+        self._open: set[PiperStream] = set()
         self._windows = WindowPlan()
         if loaded.window_costs_s:
             lengths_s = SHORT_FRAMES * self._frame_s, LONG_FRAMES * self._frame_s
@@ -84,8 +85,9 @@ class PiperBackend:
     def open(self, segment: Segment, voice: int, options: Options, lead_s: float = 0.0) -> PiperStream:
         sentences = deque(self._phonemizer.scripts(segment))
         random = np.random.default_rng(options.segment_seed(segment))
-        stream = PiperStream(voice, random, sentences, self._windows.first_s(lead_s))
+        stream = PiperStream(voice, random, sentences, self._windows.first_s(lead_s, bool(self._open)))
         stream.next_work = self._next_work(stream)
+        self._open.add(stream)
         return stream
 
     def step(self, streams: Sequence[PiperStream]) -> list[Patch]:
@@ -109,7 +111,7 @@ class PiperBackend:
         return patches
 
     def close(self, stream: PiperStream) -> None:
-        stream.sentence = None
+        self._open.discard(stream)
 
     def _step(self, stream: PiperStream, renderer: Renderer) -> None:
         samples = self._advance(stream, renderer)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-FULL_WINDOW_S = 1.5  # a longer one would keep newcomers waiting
+FULL_WINDOW_S = 1.2  # a longer one would keep newcomers waiting
 _SMALLEST_WINDOW_S = 0.09  # a first packet holds 80 ms, and the resampler keeps a little back
+_IN_COMPANY_S = 0.3  # the second window may have to wait for another stream's step
 _MAX_GROWTH = 4
 _SPENDABLE = 0.5  # the share of a window's playing time that rendering the next may take
 
@@ -20,10 +21,10 @@ class WindowPlan:
         rtf = min(max((costs_s[1] - costs_s[0]) / (lengths_s[1] - lengths_s[0]), mean_rtf / 2), mean_rtf)
         return cls(rtf, costs_s[1] / rtf - lengths_s[1])
 
-    def first_s(self, lead_s: float) -> float:
+    def first_s(self, lead_s: float, has_company: bool = False) -> float:
         """A slow voice starts with more, or it would run dry before its second window."""
         sustainable_s = self.rtf * self.context_s / max(_SPENDABLE - self.rtf, 0.05)
-        return min(max(_SMALLEST_WINDOW_S, sustainable_s, lead_s), FULL_WINDOW_S)
+        return min(max(_IN_COMPANY_S if has_company else _SMALLEST_WINDOW_S, sustainable_s, lead_s), FULL_WINDOW_S)
 
     def after_s(self, window_s: float) -> float:
         affordable_s = _SPENDABLE * window_s / self.rtf - self.context_s
