@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from voxwire.audio.convert import resample
 from voxwire.audio.pcm import Samples
+from voxwire.audio.resampler import resample
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.piper.backend import PiperBackend
 from voxwire.backends.piper.files import find_voice

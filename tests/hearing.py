@@ -6,8 +6,8 @@ import re
 import jiwer
 import torch
 
-from voxwire.audio.convert import resample
 from voxwire.audio.pcm import from_s16le
+from voxwire.audio.resampler import resample
 
 
 @functools.cache

@@ -13,8 +13,8 @@ from aioice import stun
 from tests.doubles import FakeBackend, words
 from tests.hearing import transcribe, word_error_rate
 from tests.serving import eventually, health, serving, wire
-from voxwire.audio.convert import resample
 from voxwire.audio.pcm import to_s16le
+from voxwire.audio.resampler import resample
 from voxwire.bench.call import Call, calling, decoded
 from voxwire.bench.prompts import PROMPTS
 from voxwire.client import connect

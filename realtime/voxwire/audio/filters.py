@@ -19,9 +19,9 @@ class Filters:
             self._graph.add("abuffersink"),
         ).configure()
 
-    def push(self, samples: Samples) -> Samples:
-        # A filter may hold back as much as its last input, so that is kept small.
-        frames, size = list[av.AudioFrame](), self._sample_rate // 100
+    def push(self, samples: Samples, chunk_samples: int | None = None) -> Samples:
+        # A filter may hold back as much as its last input, so by default that is kept small.
+        frames, size = list[av.AudioFrame](), chunk_samples or self._sample_rate // 100
         for start in range(0, samples.size, size):
             self._graph.push(frame_of(samples[start : start + size], self._sample_rate, self.samples_in + start))
             frames += iter(self._pull, None)

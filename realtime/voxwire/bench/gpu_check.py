@@ -46,10 +46,14 @@ def main() -> int:
     checked = _load(size, device, torch.float32, config, _CHECK_SLOTS)
     plain = _load(size, torch.device("cpu"), torch.float32, VoxCPM2Config(), _CHECK_SLOTS)
     worst_db, warnings = crowd_agreement_db(checked, plain), checked.capabilities.warnings
-    print(f"{checked.capabilities.description}: a crowd matches the CPU's lone streams to {worst_db:.0f} dB", flush=True)
+    print(
+        f"{checked.capabilities.description}: a crowd matches the CPU's lone streams to {worst_db:.0f} dB", flush=True
+    )
     del checked, plain
 
-    backend = _load("tiny" if arguments.tiny else "full", device, choose_dtype("auto", device, "bfloat16"), config, None)
+    backend = _load(
+        "tiny" if arguments.tiny else "full", device, choose_dtype("auto", device, "bfloat16"), config, None
+    )
     print(f"{backend.capabilities.description}: {backend.capabilities.slots} slots", flush=True)
     for line in _benchmark(backend, arguments.listeners, arguments.seconds, not arguments.no_capacity):
         print(line, flush=True)
@@ -107,5 +111,7 @@ def _benchmark(backend: VoxCPM2Backend, listeners: int, hold_s: float, finds_cap
     yield f"Peak memory, MB: {json.dumps(peak_memory_mb())}"
 
 
-def _load(size: Size, device: torch.device, dtype: torch.dtype, config: VoxCPM2Config, slots: int | None) -> VoxCPM2Backend:
+def _load(
+    size: Size, device: torch.device, dtype: torch.dtype, config: VoxCPM2Config, slots: int | None
+) -> VoxCPM2Backend:
     return assemble(random_networks(size, device, dtype, config), tokenize, config, slots, f"{size} random weights")

@@ -23,6 +23,9 @@ from voxwire.text.segments import Segment
 
 _log = logging.getLogger(__name__)
 
+# A lone caller's first packet leaves sooner if the next step does not take every core, and the interpreter, at once.
+_FIRST_PACKET_PAUSE_S = 0.002
+
 
 @dataclass(frozen=True)
 class Occupancy:
@@ -71,7 +74,10 @@ class Engine:
 
     def run(self) -> None:
         while not self._stopping:
+            unheard = self._lone_unheard_job()
             idle_s = self.run_once() - self._now_s()
+            if unheard and unheard.made_s:
+                idle_s = _FIRST_PACKET_PAUSE_S
             if idle_s > 0 and not self._stopping:
                 try:
                     message = self._inbox.get(timeout=None if math.isinf(idle_s) else idle_s)
@@ -94,6 +100,10 @@ class Engine:
             self._step(batch)
             return now_s
         return min(self._admission.wake_at_s(now_s), self._scheduler.wake_at_s(running))
+
+    def _lone_unheard_job(self) -> Job | None:
+        running = self._admission.running
+        return next((job for job in running if not job.made_s), None) if len(running) == 1 else None
 
     def _add_segment(self, job: Job, segment: Segment) -> None:
         if job.ended:

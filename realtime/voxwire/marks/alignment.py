@@ -4,8 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
-from voxwire.audio.convert import Resampler
 from voxwire.audio.pcm import NO_SAMPLES, Samples
+from voxwire.audio.resampler import Resampler
 from voxwire.marks import visemes
 from voxwire.marks.timing import TimedWord, Timing
 from voxwire.marks.trellis import NEVER, Scores, Trellis

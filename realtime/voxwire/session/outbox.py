@@ -2,7 +2,6 @@
 
 import math
 
-from voxwire.audio.convert import Resampler
 from voxwire.audio.pcm import (
     BYTES_PER_SAMPLE,
     FRAME_MS,
@@ -14,6 +13,7 @@ from voxwire.audio.pcm import (
     levels,
     to_s16le,
 )
+from voxwire.audio.resampler import Resampler
 from voxwire.audio.tempo import Tempo
 from voxwire.session.messages import Event
 
@@ -65,6 +65,7 @@ class Outbox:
         if self._tempo:
             self._store(self._resampler.push(self._tempo.flush()))
         self._store(self._resampler.flush())
+        self._resampler.leave_spare()
         self._tempo, self._is_sealed = None, True
 
     def discard(self) -> None:

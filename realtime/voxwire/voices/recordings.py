@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import av
 import numpy as np
 
-from voxwire.audio.convert import resample
 from voxwire.audio.filters import Filters
 from voxwire.audio.pcm import Samples, to_s16le
+from voxwire.audio.resampler import resample
 from voxwire.errors import RequestError
 
 MAX_RECORDING_BYTES = 10 * 1024 * 1024

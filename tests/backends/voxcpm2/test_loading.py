@@ -6,7 +6,6 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from tests.conftest import ROOT
 from voxwire.backends.voxcpm2 import checkpoint
 from voxwire.backends.voxcpm2.architecture import read_architecture
 from voxwire.backends.voxcpm2.link import Link
@@ -15,12 +14,13 @@ from voxwire.backends.voxcpm2.passes import ReplayedPasses
 from voxwire.backends.voxcpm2.reference import import_reference
 from voxwire.backends.voxcpm2.slots import Slots
 from voxwire.backends.voxcpm2.tokenizer import TextTokenizer
+from voxwire.bench.random_model import config_json
 from voxwire.errors import SetupError
 
 
 def test_the_published_shapes_load_and_no_pass_reads_a_value_on_the_host(tmp_path):
     """Tensors on the meta device have shapes but no values, so reading one raises, as does mixing in a CPU tensor."""
-    meta, config = torch.device("meta"), (ROOT / "scripts" / "voxcpm2_config.json").read_text()
+    meta, config = torch.device("meta"), json.dumps(config_json("full"))
     shapes = json.loads(Path(__file__).with_name("published_tensors.json").read_text())
     reference = import_reference()
     vae = reference.AudioVAEV2(reference.VoxCPMConfig.model_validate_json(config).audio_vae_config).state_dict()

@@ -18,7 +18,7 @@ class Clip:
         self._networks, shape = networks, networks.architecture
         samples = recording.samples
         if recording.sample_rate != shape.audio_vae_config.sample_rate:
-            from voxwire.audio.convert import resample  # Not above: the model alone runs without av.
+            from voxwire.audio.resampler import resample  # Not above: the model alone runs without av.
 
             samples = resample(samples, recording.sample_rate, shape.audio_vae_config.sample_rate)
         padding = -samples.size % shape.patch_samples_in

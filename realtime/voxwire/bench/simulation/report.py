@@ -23,7 +23,10 @@ def voxwire() -> EngineServer:
 
 
 def rows(progress: Callable[[str], None]) -> Iterator[list[str]]:
-    for name, load, counts in (("{} listeners", callers.listeners, _LISTENERS), ("burst of {}", callers.burst, _BURSTS)):
+    for name, load, counts in (
+        ("{} listeners", callers.listeners, _LISTENERS),
+        ("burst of {}", callers.burst, _BURSTS),
+    ):
         for count in counts:
             progress(name.format(count))
             ours, theirs = load(voxwire(), count), load(FirstComeFirstServed(), count)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from voxwire.audio.convert import Resampler
 from voxwire.audio.pcm import agreement_db, first_sound_s, from_s16le, to_s16le
+from voxwire.audio.resampler import Resampler
 
 
 def tone(rate, seconds=1.0):
