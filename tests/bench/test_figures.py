@@ -1,10 +1,13 @@
 import numpy as np
+import pytest
 from pytest import approx
 
 from voxwire.audio.pcm import to_s16le
 from voxwire.bench import report
+from voxwire.bench.figures import search_capacity
 from voxwire.bench.measure import Measurement
-from voxwire.bench.run import Series
+from voxwire.bench.plan import Series
+from voxwire.bench.run import holds
 
 SILENCE, SOUND = bytes(200), to_s16le(np.full(100, 0.5, np.float32))  # 100 ms each, at 1 kHz
 
@@ -30,3 +33,25 @@ def test_the_ratio_is_the_median_of_each_prompts_ratio():
         )
 
     assert report.first_packet_ratio(series(1, 2, 10), series(9, 4, 30)) == 3
+
+
+@pytest.mark.parametrize("guess", [1, 7, 64])
+@pytest.mark.parametrize("capacity", [0, 1, 13, 33, 256])
+def test_the_search_finds_capacity_in_few_trials(capacity, guess):
+    tried = []
+    assert 0.97 * capacity <= search_capacity(lambda count: tried.append(count) or count <= capacity, guess) <= capacity
+    assert len(set(tried)) == len(tried) <= 14
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [({}, True), ({"underruns": 1}, False), ({"error": "overloaded"}, False), ({"first_packet_s": 0.51}, False)],
+)
+def test_one_underrun_or_refusal_or_a_slow_tail_fails_a_trial(fault, expected):
+    measurements = [Measurement("", first_packet_s=0.5)] * 9 + [Measurement("", **{"first_packet_s": 0.1} | fault)]
+    assert holds(Series("", measurements)) == expected
+
+
+def test_a_patchs_time_leaves_the_first_packet_out():
+    measurement = Measurement("", first_packet_s=5.0, first_audio_s=0.16, total_s=9.0, audio_s=0.48)
+    assert report.patch_time_s(Series("", [measurement])) == approx(2.0)

@@ -1,4 +1,3 @@
-import re
 import socket
 import subprocess
 import sys
@@ -72,29 +71,6 @@ def test_verify_passes_and_fails_as_the_runtime_deserves(tiny_checkpoint, capsys
     monkeypatch.setattr(Networks, "quantize", lambda _, hidden: hidden)
     assert main(command) == 1
     assert "FAILED: plain, described, reference, continuation, both" in capsys.readouterr().out
-
-
-def test_bench_reports_ours_beside_stock_piper(piper_url, capsys):
-    assert main(["bench", "--url", piper_url, "--listeners", "2", "--prompts", "1", "--rounds", "1"]) == 0
-    report = capsys.readouterr().out
-    for name in (r"stock Piper \(.*\)", "websocket, 1 listener", "websocket, 2 listeners"):
-        assert re.search(rf"^{name} +(\d+ / \d+ / \d+ +){{2}}\d\.\d+ ", report, re.M)
-    assert "× sooner than stock Piper" in report
-
-
-def test_bench_starts_its_own_server_and_runs_the_voxcpm_package(tiny_checkpoint, capsys):
-    flags = ["--checkpoint", str(tiny_checkpoint), "--device", "cpu", "--max-audio-ms", "320"]
-    assert main(["bench", *flags, "--listeners", "2", "--prompts", "1", "--rounds", "1"]) == 0
-    assert "× sooner than voxcpm package" in capsys.readouterr().out
-
-
-def test_bench_puts_webrtc_beside_the_websocket(capsys):
-    flags = ["--model", "piper", "--no-peer", "--listeners", "2", "--prompts", "1", "--rounds", "1"]
-    assert main(["bench", "--transport", "webrtc", *flags]) == 0
-    report = capsys.readouterr().out
-    assert re.search(r"First sound on WebRTC: [+-]\d+ ms", report)
-    assert re.search(r"Setting up a call: \d+ /", report)
-    assert re.search(r"webrtc, 2 listeners: \d+\.\d+% of a core", report)
 
 
 def test_voices_are_added_listed_and_removed(piper_url, tmp_path, capsys):

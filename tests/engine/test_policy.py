@@ -4,6 +4,12 @@ import pytest
 from pytest import approx
 
 from tests.engine.simulation import CPU, GPU, SLOW, Listener, Simulation
+from voxwire.audio.playback import PlaybackClock
+from voxwire.backends.base import Kind, Options, Voice, Work
+from voxwire.engine.costs import CostModel
+from voxwire.engine.job import Job
+from voxwire.engine.scheduler import Scheduler
+from voxwire.settings import EngineConfig
 
 models = pytest.mark.parametrize(("model", "full_load"), [(GPU, 74), (CPU, 20)], ids=["batching", "serial"])
 
@@ -233,3 +239,23 @@ def test_preparing_a_voice_makes_nobody_else_stutter(model, full_load, in_hand_s
     listener.speak(0.0, in_hand_s, then=clone) if in_hand_s else clone(0.5)
     simulation.run()
     assert (cloned[0].error, sum(s.underruns for s in others)) == (None, 0)
+
+
+def test_a_long_window_does_not_ride_with_an_urgent_short_one():
+    kind, costs = Kind("window", 2), CostModel()
+    for size in (10, 100):
+        costs.calibrate(kind, size, 0.001 * size)
+
+    def job(size, lead_s):
+        job = Job(PlaybackClock(), Voice(), Options(0), print, is_newcomer=False)
+        job.work = job.steady = Work(kind, size, 0.01 * size)
+        job.clock.reset(lead_s, now_s=0.0)
+        return job
+
+    def chosen(*jobs):
+        return [job.work.size for job in Scheduler(EngineConfig(), costs, realtime=True).choose(jobs, now_s=0.0)]
+
+    assert chosen(job(100, 0.2), job(30, 0.09)) == [30]
+    assert chosen(job(40, 5.0), job(30, 0.09)) == [30]
+    assert chosen(job(40, 0.1), job(30, 0.09)) == [30, 40]
+    assert chosen(job(100, 5.0), job(30, 0.5)) == [30, 100]

@@ -3,6 +3,7 @@ import json
 import logging
 import socket
 import threading
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import httpx
@@ -198,3 +199,9 @@ async def test_a_hundred_clients_that_vanish_leave_every_slot_free():
         async with wire(url) as client:
             await client.send("speak", text="1")
             assert (await client.until("done"))["reason"] == "complete"
+
+
+async def test_health_names_a_fast_path_that_failed(backend):
+    backend.capabilities = replace(backend.capabilities, warnings=("CUDA graphs FAILED",))
+    async with serving(backend) as url:
+        assert (await health(url))["warnings"] == ["CUDA graphs FAILED"]

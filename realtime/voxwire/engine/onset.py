@@ -38,9 +38,10 @@ class Onset:
 
     def _find_cut(self, is_last: bool) -> int | None:
         """None while more audio is needed."""
-        audible = np.flatnonzero(~(np.abs(self._held) <= AUDIBLE_LEVEL))  # A NaN must pass, and be reported.
+        start = self._held[: round(_GIVE_UP_S * self._rate)]
+        audible = np.flatnonzero(~(np.abs(start) <= AUDIBLE_LEVEL))  # A NaN must pass, and be reported.
         if not audible.size:
-            return 0 if is_last or self._held.size >= _GIVE_UP_S * self._rate else None
+            return 0 if is_last or start.size < self._held.size else None
         if audible[0] <= _TOLERATED_S * self._rate:
             return 0
         cut = int(audible[0]) - round(_LEAD_IN_S * self._rate)

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 
@@ -10,6 +11,7 @@ from piper import PiperVoice, SynthesisConfig
 from tests.backends.driving import audio_of, patches_of
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options, Voice
+from voxwire.backends.piper import loading
 from voxwire.backends.piper.backend import PiperBackend
 from voxwire.backends.piper.files import find_voice
 from voxwire.backends.piper.windows import WindowPlan
@@ -62,6 +64,41 @@ def test_audio_depends_on_the_seed_and_not_on_the_windows(piper):
     assert 0.3 < np.abs(audio).max() < 0.99
 
 
+def test_streams_side_by_side_equal_each_alone_even_if_a_step_fails(piper, monkeypatch):
+    streams = [piper.open(Segment(text), 0, Options(seed=0)) for text in PROMPTS[6:8]]
+    heard, render, calls = {stream: [] for stream in streams}, piper._side_by_side.render, itertools.count()
+    monkeypatch.setattr(piper._side_by_side, "render", lambda *inputs: 1 / 0 if next(calls) == 2 else render(*inputs))
+    while running := [stream for stream in streams if not (heard[stream] and heard[stream][-1].last)]:
+        try:
+            patches = piper.step(running)
+        except ZeroDivisionError:
+            patches = [piper.step([stream])[0] for stream in running]
+        for stream, patch in zip(running, patches, strict=True):
+            heard[stream].append(patch)
+    assert next(calls) > 4
+    for stream, text in zip(streams, PROMPTS[6:8], strict=True):
+        piper.close(stream)
+        assert agreement_db(audio_of(piper, text), np.concatenate([patch.samples for patch in heard[stream]])) > 80
+
+
+def test_the_first_window_is_longer_in_company(piper):
+    def first_s():
+        return next(patch.samples.size for patch in patches_of(piper, PROMPTS[4]) if patch.samples.size) / 22050
+
+    alone_s, other = first_s(), piper.open(Segment("Hi."), 0, Options(seed=0))
+    assert alone_s < 0.3 <= first_s()
+    piper.close(other)
+    assert first_s() == alone_s
+
+
+def test_a_rewrite_that_fails_leaves_the_exported_graph_with_a_warning(piper, monkeypatch):
+    monkeypatch.setattr(loading, "faster", lambda parts, threads: 1 / 0)
+    plain = PiperBackend(find_voice(None), threads=1)
+    assert (piper.capabilities.warnings, "windowed" in plain.capabilities.description) == ((), True)
+    assert "as exported" in plain.capabilities.warnings[0]
+    assert agreement_db(audio_of(plain, PROMPTS[0]), audio_of(piper, PROMPTS[0])) > 80
+
+
 def test_loud_speech_bends_and_never_clips(piper, monkeypatch):
     monkeypatch.setattr(piper, "_gain", np.float32(10))
     assert 0.9 < np.abs(audio_of(piper, PROMPTS[0])).max() < 0.99
@@ -73,6 +110,7 @@ def test_double_brackets_are_not_read_as_phonemes(piper):
 
 def test_a_segment_of_numbers_is_encoded_in_bounded_pieces(piper):
     stream = piper.open(Segment("777777777 " * 30), 0, Options(seed=0))
+    piper.close(stream)
     assert len(stream.pending) > 3
     assert max(len(script.ids) for script in stream.pending) < 700
 
@@ -83,6 +121,7 @@ def test_a_voice_whose_windows_differ_runs_whole_with_a_warning(tmp_path, caplog
 
     backend = PiperBackend(variant(tmp_path, None, lambda graph: insert_before_last(graph, subtract_peak)), threads=2)
     assert "whole sentences" in caplog.text
+    assert "whole sentences" in backend.capabilities.warnings[0]
     (patch,) = patches_of(backend, PROMPTS[0])
     assert np.array_equal(patch.samples, audio_of(backend, PROMPTS[0]))
     assert patch.samples.size > 22050

@@ -1,0 +1,118 @@
+"""Say what share of the machine's measured rates the figures of a benchmark reach.
+
+    voxwire bench --json run.json && python scripts/rooflines.py run.json
+
+Only the matrix products that the model needs are counted: not padding, repeated context or work on single elements.
+For the default Piper voice, or for VoxCPM2 at its published size with no preset.
+"""
+
+import json
+import math
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from voxwire.backends.voxcpm2.link import Link
+from voxwire.backends.voxcpm2.passes import Bucket, ReplayedPasses
+from voxwire.backends.voxcpm2.slots import Slots
+from voxwire.bench.figures import PATCH_S
+from voxwire.bench.random_model import random_networks
+from voxwire.settings import VoxCPM2Config
+
+
+class Products(TorchFunctionMode):
+    """Sums operations, and the bytes of weights read."""
+
+    def __init__(self):
+        super().__init__()
+        self.cost = np.zeros(2)
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function is torch.nn.functional.linear:
+            self.cost += 2 * args[0].numel() * len(args[1]), args[1].nbytes
+        return function(*args, **kwargs or {})
+
+
+def voxcpm2_figures(run, alone, crowd):
+    meta = torch.device("meta")
+    networks = random_networks("full", meta, torch.bfloat16, VoxCPM2Config())
+    recorded = ReplayedPasses(Slots(networks, 1, 64), Link(meta), 16, lambda eager: eager).recorded
+
+    def cost(*bucket):
+        with Products() as products:
+            recorded[Bucket(*bucket)].eager()
+        return products.cost
+
+    evaluations = networks.solver.schedule(run["sampling"]["inference_timesteps"]).evaluations
+    sound, prefill = evaluations * cost("solve", 1) + cost("decode", 1), cost("prefill", 1, 16)
+    patch = sound + cost("advance", 1)
+    firsts = [(sound + prefill * [(len(r["text"].split()) + 1) / 16, 1]) / r["first_packet_s"] for r in alone]
+    yield "first packet", np.median(firsts, 0)
+    later_s = median((r["total_s"] - r["first_packet_s"]) / (r["audio_s"] - r["first_audio_s"]) for r in alone)
+    yield f"a patch, one stream ({patch[0] / 1e9:.0f} GFLOP, {patch[1] / 1e9:.1f} GB)", patch / (later_s * PATCH_S)
+    if crowd:
+        patches = sum(request["audio_s"] for request in crowd["requests"]) / PATCH_S
+        yield crowd["name"], patch * [1, 1 / run["plan"]["listeners"]] * patches / crowd["wall_s"]
+
+
+def piper_operations(voice, path, text, length_scale):
+    """And the seconds of audio that they made."""
+    import onnxruntime
+    from piper import SynthesisConfig
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    with tempfile.TemporaryDirectory() as folder:
+        options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+        voice.session = onnxruntime.InferenceSession(path, options)
+        chunks = list(voice.synthesize(text, SynthesisConfig(length_scale=length_scale)))
+        events = json.loads(Path(voice.session.end_profiling()).read_text())
+    operations = 0
+    for node in (e["args"] for e in events if e["args"].get("op_name") in ("Conv", "ConvTranspose", "MatMul")):
+        x, *others, y = (next(iter(shape.values())) for shape in node["input_type_shape"] + node["output_type_shape"])
+        if node["op_name"] == "MatMul":
+            operations += 2 * math.prod(y) * x[-1]
+        else:
+            operations += 2 * math.prod(others[0]) * (y if node["op_name"] == "Conv" else x)[-1]
+    return operations, sum(chunk.audio_float_array.size for chunk in chunks) / voice.config.sample_rate
+
+
+def piper_figures(run, alone, _):
+    from piper import PiperVoice
+
+    from voxwire.backends.piper.files import find_voice
+
+    path = find_voice(None)
+    voice, firsts, totals = PiperVoice.load(path), {}, np.zeros(2)
+    for text in {request["text"] for request in alone}:
+        # Slower speech costs more only in the decoder, which tells it from the encoder.
+        (plain, plain_s), (slow, slow_s) = (piper_operations(voice, path, text, scale) for scale in (1.0, 1.5))
+        requests = [request for request in alone if request["text"] == text]
+        needed = plain - (slow - plain) / (slow_s - plain_s) * (plain_s - requests[0]["first_audio_s"])
+        firsts[text] = needed / median(request["first_packet_s"] for request in requests)
+        totals += plain, plain_s
+    yield "first packet", [median(firsts.values())]
+    yield "first packet, the two longest prompts", [median(firsts[text] for text in sorted(firsts, key=len)[-2:])]
+    if run["capacity"]:
+        yield f"capacity ({totals[0] / totals[1] / 1e9:.1f} GFLOP a second)", [run["capacity"] * totals[0] / totals[1]]
+
+
+def main():
+    run = json.loads(Path(sys.argv[1]).read_text())
+    peaks, series = run["peak_rates"], {series["name"]: series for series in run["series"]}
+    limits = max(peaks["float32_gflops"], peaks["bfloat16_gflops"]), peaks["memory_gb_per_s"]
+    print(f"Measured: {limits[0]:.0f} GFLOPS, {limits[1]:.0f} GB/s")
+    figures = voxcpm2_figures if run["server"]["model"] == "voxcpm2" else piper_figures
+    crowd = series.get(f"websocket, {run['plan']['listeners']} listeners")
+    for name, rates in figures(run, series["websocket, 1 listener"]["requests"], crowd):
+        shares = zip(rates, limits, ("the matmul rate", "the bandwidth"), strict=False)
+        print(f"{name}: {', '.join(f'{rate / 1e9 / limit:.0%} of {what}' for rate, limit, what in shares)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+import json
+import re
+import socket
+
+import pytest
+
+from tests.voices import recordings
+from voxwire.cli import main
+
+BRIEF = ["--prompts", "1", "--rounds", "1"]
+
+
+def test_ours_stands_beside_stock_piper_and_the_bare_backend(piper_url, capsys):
+    assert main(["bench", "--url", piper_url, "--model", "piper", "--direct", "--listeners", "2", *BRIEF]) == 0
+    report = capsys.readouterr().out
+    for name in (r"stock Piper \(.*\)", "websocket, 1 listener", "websocket, 2 listeners"):
+        assert re.search(rf"^{name} +(\d+ / \d+ / \d+ +){{2}}\d+ +\d\.\d+ ", report, re.M)
+    assert "× sooner than stock Piper" in report
+    assert re.search(r"The server adds -?\d+\.\d ms", report)
+
+
+def test_its_own_server_speaks_a_stored_voice_beside_the_voxcpm_package(tiny_checkpoint, tmp_path, capsys):
+    (clip := tmp_path / "clip.wav").write_bytes(recordings.wav())
+    flags = ["--checkpoint", str(tiny_checkpoint), "--device", "cpu", "--max-audio-ms", "320", "--clip", str(clip)]
+    assert main(["bench", *flags, "--listeners", "2", *BRIEF, "--json", str(tmp_path / "run.json")]) == 0
+    assert capsys.readouterr().out.count("× sooner than voxcpm package") == 2
+    run = json.loads((tmp_path / "run.json").read_text())
+    assert {request["audio_s"] for series in run["series"] for request in series["requests"]} == {0.32}
+    assert run["sampling"] == {"inference_timesteps": 10, "cfg_value": 2.0}
+    assert run["server"]["peak_memory_mb"]["ram"] > 100
+    assert min(run["peak_rates"].values()) > 0
+    assert {"voxwire", "torch", "voxcpm"} <= run["versions"].keys()
+
+
+def test_webrtc_stands_beside_the_websocket(capsys):
+    assert main(["bench", "--transport", "webrtc", "--model", "piper", "--no-peer", "--listeners", "2", *BRIEF]) == 0
+    report = capsys.readouterr().out
+    assert re.search(r"First sound, webrtc, 1 listener: [+-]\d+ ms", report)
+    assert re.search(r"Setting up a call: \d+ /", report)
+    assert re.search(r"webrtc, 2 listeners: \d+\.\d+% of a core", report)
+
+
+def test_arrivals_and_bursts_over_http_are_written_and_drawn(piper_url, tmp_path):
+    files = ["--json", str(tmp_path / "run.json"), "--plot", str(tmp_path / "run.svg")]
+    loads = ["--rate", "4", "--seconds", "1", "--burst", "3", "--max-audio-ms", "300"]
+    assert main(["bench", "--url", piper_url, "--transport", "http", "--no-peer", *loads, *BRIEF, *files]) == 0
+    run = json.loads((tmp_path / "run.json").read_text())
+    alone, poisson, burst = run["series"]
+    assert [len(series["requests"]) for series in (alone, burst)] == [1, 3]
+    assert max(request["sent_at_s"] for request in poisson["requests"]) > 0.3
+    assert all(0 < r["first_packet_s"] <= r["first_sound_s"] and r["chars"] for r in burst["requests"])
+    assert "http, burst of 3" in (tmp_path / "run.svg").read_text()
+
+
+def test_a_server_that_is_not_there_is_named():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        for transport in ("http", "websocket"):
+            assert main(["bench", "--url", f"127.0.0.1:{closed.getsockname()[1]}", "--transport", transport]) == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--json", "no/such/folder/run.json"], "a folder that exists"),
+        (["--plot", "run.txt"], "must end in one of .png"),
+        (["--clip", "no such clip.wav"], "no such file"),
+        (["--api-key", "k"], "needs --transport http"),
+        (["--fields", '{"input": "x"}'], "cannot set input"),
+        (["--simulate", "--json", "run.json"], "only prints"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_starts(flags, cause, capsys):
+    assert main(["bench", *flags]) == 1
+    assert cause in capsys.readouterr().err
