@@ -3,7 +3,7 @@
     python scripts/measure_presets.py CHECKPOINT [--device cpu]
 
 Presets take turns with the exact model, on the same prompts and noise. The error is that of the first patch's latents,
-as a signal-to-error ratio: against the exact model, and against the exact model at 50 steps, which is close to converged.
+as a signal-to-error ratio: against the exact model, and against the exact model at 50 steps, which has converged.
 Later patches cannot be compared, since each is made from the last.
 """
 

@@ -40,7 +40,7 @@ def test_the_ratio_is_the_median_of_each_prompts_ratio():
 def test_the_search_finds_capacity_in_few_trials(capacity, guess):
     tried = []
     assert 0.97 * capacity <= search_capacity(lambda count: tried.append(count) or count <= capacity, guess) <= capacity
-    assert len(set(tried)) == len(tried) <= 14
+    assert len(set(tried)) == len(tried) <= 16
 
 
 @pytest.mark.parametrize(

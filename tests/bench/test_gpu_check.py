@@ -13,7 +13,8 @@ from voxwire.settings import VoxCPM2Config
 # torch's own dependencies stay.
 WITH_TORCH_ALONE = """
 import importlib.metadata, runpy, sys
-kept = "torch numpy safetensors typing_extensions sympy mpmath networkx jinja2 markupsafe fsspec filelock setuptools voxwire"
+kept = "voxwire torch numpy safetensors"
+kept += " typing_extensions sympy mpmath networkx jinja2 markupsafe fsspec filelock setuptools"
 for module, (package, *_) in importlib.metadata.packages_distributions().items():
     if package.lower() not in kept.split():
         sys.modules[module] = None

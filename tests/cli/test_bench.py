@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from tests.voices import recordings
+from tests import recordings
 from voxwire.cli import main
 
 BRIEF = ["--prompts", "1", "--rounds", "1"]

@@ -40,11 +40,11 @@ async def test_utterances_are_spoken_in_order_each_with_its_timing(url):
     assert set(timing) == {"queue_ms", "first_packet_ms", "first_sound_ms", "rtf", "underruns"}
 
 
-async def test_first_sound_counts_the_leading_silence(url):
+async def test_first_sound_counts_what_is_left_of_the_leading_silence(url):
     async with wire(url) as client:
         await client.send("speak", text="0 0 9")
         timing = (await client.until("done"))["timing"]
-    assert timing["first_sound_ms"] - timing["first_packet_ms"] == pytest.approx(320, abs=0.2)
+    assert timing["first_sound_ms"] - timing["first_packet_ms"] == pytest.approx(20, abs=0.2)
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 22050, 24000, 32000, 44100, 48000])

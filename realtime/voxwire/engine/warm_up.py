@@ -12,7 +12,7 @@ from voxwire.text.segments import Segment
 _SHORT = "Ready when you are."
 _LONG = "A longer sentence shows how the cost of each step grows with its size, and so how many can listen at once."
 _PATCHES = 6
-_CLIP_RATE = 48000
+_CLIP_RATE = 16000
 _ENOUGH_S = 0.5  # a slow model is measured on fewer patches
 _TYPICAL_SEGMENT_S = 4.0
 
