@@ -35,6 +35,6 @@ $(BIN)/pip:
 	touch $@
 
 .venv/install.stamp: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) --editable '.[piper,voxcpm,aligner,pipecat,livekit,plot,dev]'
+	$(PIP) --editable '.[piper,voxcpm,aligner,whisper,pipecat,livekit,plot,dev]'
 	$(PIP) --no-deps voxcpm
 	touch $@ .venv/serve.stamp

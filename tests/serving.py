@@ -14,8 +14,9 @@ from voxwire.server import Server
 
 @contextlib.asynccontextmanager
 async def serving(backend, **settings):
-    """In this event loop, with its own engine thread."""
-    config = Config.model_validate({"port": 0, **settings})
+    """In this event loop, with its own engine thread. Unless `text` is given, the double gets words as written."""
+    verbatim = {"normalize": False, "sentence_pause_ms": 0, "stall_ms": 60_000}
+    config = Config.model_validate({"port": 0, "text": verbatim, **settings})
     server = Server(config, Application(config, lambda _: backend))
     task = asyncio.create_task(server.serve())
     ready = asyncio.create_task(server.ready.wait())

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +20,7 @@ from voxwire.backends.catalog import load_backend
 from voxwire.config import Config
 from voxwire.engine.thread import EngineThread
 from voxwire.errors import RequestError, SetupError, quoted, require_extra
+from voxwire.session.anchors import Anchors
 from voxwire.session.marker import Aligner
 from voxwire.session.service import Service
 from voxwire.session.session import Session
@@ -31,8 +33,12 @@ from voxwire.transports.request_ids import with_request_ids
 from voxwire.transports.responses import error_response
 from voxwire.transports.webrtc.signalling import Signalling
 from voxwire.transports.websocket import serve_stream
+from voxwire.voices.anchor_store import AnchorStore
 from voxwire.voices.library import Library
 from voxwire.voices.store import Store
+from voxwire.voices.transcripts import TranscriptChecker
+
+_log = logging.getLogger(__name__)
 
 Loader = Callable[[Config], Backend[Any, Any]]
 
@@ -42,7 +48,8 @@ class Application:
 
     def __init__(self, config: Config, load: Loader = load_backend) -> None:
         self._config, self._load = config, load
-        self._store = Store(Path(config.data_dir).expanduser())
+        self._data_dir = Path(config.data_dir).expanduser()
+        self._checker: TranscriptChecker | None = None
         self._service: Service | None = None
         # Twice, so that a client that resumes just too late still hears why its utterance ended.
         self._send_timeout_s = 2 * config.engine.read_timeout_s
@@ -67,16 +74,23 @@ class Application:
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if stopped.done():
             await stopped
-        engine = warm.result()
+        engine, anchors = warm.result(), None
         try:
-            voices = Library(self._store, self._config.voices, engine.capabilities)
-            service = Service(engine, self._config, voices, self._aligner)
+            voices = Library(Store(self._data_dir), self._config.voices, engine.capabilities, self._checker)
+            if engine.capabilities.invents_speakers:
+                store = AnchorStore(self._data_dir, engine.capabilities.weights, self._config.voices.max_stored)
+                anchors = Anchors(engine, store, self._config.voices)
+                if not voices.is_alias("default"):
+                    await anchors.prepare_default()
+            service = Service(engine, self._config, voices, anchors, self._aligner)
             await _rehearse(service)
             self._service = service
             on_ready(service)
             await asyncio.shield(stopped)
         finally:
             self._service = None
+            if anchors:
+                anchors.close()
             await self._webrtc.close()
             engine.stop()
             await stopped
@@ -88,6 +102,8 @@ class Application:
 
             # Its queue holds at most one run for each utterance.
             self._aligner = Aligner(CtcRecognizer(self._config.marks.aligner), ThreadPoolExecutor(1, "voxwire-aligner"))
+        if self._config.voices.whisper:
+            self._checker = TranscriptChecker(self._config.voices.whisper)
         return self._load(self._config)
 
     def _get_service(self) -> Service:
@@ -117,5 +133,7 @@ async def _rehearse(service: Service) -> None:
     while not isinstance(output := await session.next_output(), bytes) and output["type"] != "done":
         pass
     session.close()
-    if not isinstance(output, bytes) and output.get("error", {}).get("code") == "internal":
-        raise SetupError(f"the model cannot speak: {output['error']['message']}")
+    if not isinstance(output, bytes) and (error := output.get("error")):
+        if error["code"] == "internal":
+            raise SetupError(f"the model cannot speak: {error['message']}")
+        _log.warning("the default voice cannot speak yet: %s", error["message"])

@@ -28,6 +28,22 @@ class LimitsConfig(Strict):
     text_timeout_s: float = Field(60.0, gt=0)
 
 
+def _entry(text: str) -> str:
+    if not text.strip() or len(text) > 200:
+        raise ValueError("should have 1 to 200 characters")
+    return unicodedata.normalize("NFC", text)
+
+
+class TextConfig(Strict):
+    normalize: bool = True
+    language: str = Field("auto", min_length=1)
+    lexicon: dict[Annotated[str, AfterValidator(_entry)], Annotated[str, AfterValidator(_entry)]] = Field(
+        default_factory=dict
+    )
+    stall_ms: float = Field(500.0, gt=0)
+    sentence_pause_ms: float = Field(300.0, ge=0, le=2000)
+
+
 class MarksConfig(Strict):
     source: Literal["auto", "estimate", "aligned"] = "auto"
     aligner: str = Field("facebook/wav2vec2-base-960h", min_length=1)
@@ -84,6 +100,9 @@ class VoicesConfig(Strict):
     fetch_timeout_s: float = Field(10.0, gt=0)
     max_stored: int = Field(1000, ge=0)
     max_prepared: int = Field(32, ge=1)
+    default_description: str = Field("a clear, calm adult voice, recorded in a quiet studio", max_length=500)
+    default_seed: int = Field(0, ge=0, lt=2**63)
+    whisper: str | None = Field(None, min_length=1)
 
 
 def _default_data_dir() -> str:
@@ -100,6 +119,7 @@ class Config(Strict):
     cors_origins: list[Annotated[str, AfterValidator(_origin)]] = Field(default_factory=list)
     engine: Annotated[EngineConfig, from_table(EngineConfig)] = EngineConfig()
     limits: LimitsConfig = LimitsConfig()
+    text: TextConfig = TextConfig()
     voices: VoicesConfig = VoicesConfig()
     marks: MarksConfig = MarksConfig()
     webrtc: WebRtcConfig = WebRtcConfig()

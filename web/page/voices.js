@@ -68,10 +68,11 @@ async function add() {
     if (!sample) throw new Error("Record something first.");
     body.set("audio_sample", sample);
   }
-  const { name, warnings } = await call(ROUTE, { method: "POST", body });
+  const { name, warnings, suggested_ref_text: heard } = await call(ROUTE, { method: "POST", body });
   $("consent").checked = false; // The next recording needs its own.
   await showVoices(name);
-  return [`Added ${name}.`, ...warnings.map((warning) => `Note: ${warning}.`)].join("\n");
+  const offer = heard ? [`It seems to say: ${heard}`, "If so, add it again with that transcript."] : [];
+  return [`Added ${name}.`, ...warnings.map((warning) => `Note: ${warning}.`), ...offer].join("\n");
 }
 
 async function remove(name) {

@@ -21,6 +21,9 @@ class Capabilities:
     options: frozenset[str] = frozenset()  # beyond those that the session gives every model
     gives_timing: bool = False
     can_clone: bool = False
+    invents_speakers: bool = False  # without a recording, each segment has a new one, at a loudness of its own
+    language: str | None = None  # the code of the only one that it speaks
+    weights: str = ""  # tells one checkpoint from another, whatever its path or precision
     token_s: float | None = None  # the audio of one generated token, for a model that has them
     warnings: tuple[str, ...] = ()  # each names a fast path that failed, and what runs instead
 

@@ -41,7 +41,7 @@ def load_backend(config: Config) -> Backend[Any, Any]:
         return load_voxcpm2(config.checkpoint, config.device, config.engine, config.voxcpm2)
     if config.model == "piper" and config.device not in ("auto", "cpu"):
         raise SetupError(f"Piper runs on the CPU, not on {config.device}: leave --device out, or use --model voxcpm2")
-    require_extra("piper", "piper", "onnx", "onnxruntime", "rapidfuzz")
+    require_extra("piper", "piper", "onnx", "onnxruntime")
     from voxwire.backends.piper.backend import PiperBackend
     from voxwire.backends.piper.files import find_voice
 

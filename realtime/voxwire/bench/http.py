@@ -30,7 +30,10 @@ async def measure_http(
             if response.is_success:
                 await _listen(response, measurement, max_audio_s)
             else:
-                measurement.error, measurement.detail = f"HTTP {response.status_code}", _reason(await response.aread())
+                measurement.error, measurement.detail = (
+                    f"HTTP {response.status_code}",
+                    refusal_reason(await response.aread()),
+                )
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         measurement.error, measurement.detail = "connection", f"{url}: {str(error) or type(error).__name__}"
     except ValueError as error:
@@ -43,7 +46,7 @@ async def _listen(response: httpx.Response, measurement: Measurement, max_audio_
     async for chunk in response.aiter_bytes():
         unheard += chunk
         if not sample_rate:
-            sample_rate, unheard = _after_header(unheard)
+            sample_rate, unheard = after_header(unheard)
         if not sample_rate or not (measurement.audio_s or duration_s(len(unheard), sample_rate) >= _FIRST_PACKET_S):
             continue
         whole = len(unheard) - len(unheard) % BYTES_PER_SAMPLE
@@ -57,7 +60,7 @@ async def _listen(response: httpx.Response, measurement: Measurement, max_audio_
         raise ValueError("the response holds no audio")
 
 
-def _after_header(content: bytes) -> tuple[int, bytes]:
+def after_header(content: bytes) -> tuple[int, bytes]:
     """The sample rate and the samples, or zero and all of `content` while the header is incomplete."""
     if not b"RIFF".startswith(content[:4]) or (len(content) > _MAX_HEADER_BYTES and b"data" not in content):
         raise ValueError(f"the response is not WAV: it begins {content[:40]!r}")
@@ -75,7 +78,7 @@ def _after_header(content: bytes) -> tuple[int, bytes]:
     return 0, content
 
 
-def _reason(content: bytes) -> str:
+def refusal_reason(content: bytes) -> str:
     with contextlib.suppress(ValueError, LookupError, TypeError):
         return str(json.loads(content)["error"]["message"])[:300]
     return content[:300].decode(errors="replace")

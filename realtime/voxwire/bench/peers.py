@@ -15,6 +15,7 @@ from voxwire.bench.measure import Measurement
 from voxwire.bench.prompts import PROMPTS
 from voxwire.config import Config
 from voxwire.errors import require_extra
+from voxwire.text.reader import Reader, Style
 from voxwire.text.segments import Segment
 
 Audio = Generator[bytes, None, None]
@@ -52,15 +53,22 @@ class DirectBackend:
         self.sample_rate = self._backend.capabilities.sample_rate
 
     def stream(self, text: str) -> Audio:
-        stream, is_last = self._backend.open(Segment(text), self._voice, self._options), False
-        try:
-            while not is_last:
-                (patch,) = self._backend.step([stream])
-                is_last = patch.last
-                if patch.samples.size:
-                    yield to_s16le(patch.samples)
-        finally:
-            self._backend.close(stream)
+        reader = Reader(Style("en"))
+        reader.append(text)
+        reader.flush(is_end=True)
+        return self._speak(list(iter(reader.next_segment, None)))
+
+    def _speak(self, segments: list[Segment]) -> Audio:
+        for segment in segments:
+            stream, is_last = self._backend.open(segment, self._voice, self._options), False
+            try:
+                while not is_last:
+                    (patch,) = self._backend.step([stream])
+                    is_last = patch.last
+                    if patch.samples.size:
+                        yield to_s16le(patch.samples)
+            finally:
+                self._backend.close(stream)
 
 
 class StockPiper:

@@ -6,11 +6,12 @@ import logging
 import sys
 
 from voxwire import __version__
-from voxwire.cli import bench, say, serve, verify, voices
+from voxwire.cli import bench, evaluate, say, serve, verify, voices
 from voxwire.client import SpeechError
 from voxwire.errors import SetupError
 
 _INTERRUPTED = 130
+_COMMANDS = {"serve": serve, "say": say, "voices": voices, "bench": bench, "verify": verify, "eval": evaluate}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -18,7 +19,7 @@ def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="voxwire", description="Real-time text to speech.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"voxwire {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, command in {"serve": serve, "say": say, "voices": voices, "bench": bench, "verify": verify}.items():
+    for name, command in _COMMANDS.items():
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)

@@ -1,10 +1,8 @@
 """Measure first packet, underruns and capacity at the client, beside the stock runtime."""
 
 import asyncio
-import json
-import sys
 import tempfile
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -19,8 +17,8 @@ from voxwire.bench.prompts import PROMPTS
 from voxwire.bench.record import write_json
 from voxwire.bench.run import run_plan
 from voxwire.bench.throughput import stock_piper_throughput
-from voxwire.cli.flags import add_model_flags, config_from, positive, positive_number
-from voxwire.cli.table import print_table
+from voxwire.cli.flags import add_model_flags, add_request_flags, config_from, positive, positive_number
+from voxwire.cli.table import print_table, show_progress
 from voxwire.config import Config
 from voxwire.errors import SetupError, require_extra
 
@@ -49,8 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--max-audio-ms", type=positive, metavar="MS", help="cut each utterance, for slow models")
     add("--marks", action="store_true", help="ask for marks too")
     add("--clip", type=Path, metavar="FILE", help="speak in a voice stored from this recording")
-    add("--fields", type=_json_object, default={}, metavar="JSON", help='for each request: {"voice": "…"}')
-    add("--api-key", metavar="KEY", help="sent as a bearer token over http")
+    add_request_flags(parser)
     add = parser.add_argument_group("comparisons and results").add_argument
     add("--no-peer", action="store_true", help="leave the stock runtime out")
     add("--direct", action="store_true", help="also call the backend in process, to show what the server adds")
@@ -69,13 +66,13 @@ def run(arguments: Namespace) -> int:
         plan = _plan(arguments, server, health)
         if arguments.clip and server:
             target.store_voice(server.url, _CLIP_VOICE, arguments.clip)
-        _progress("loading the peers")
+        show_progress("loading the peers")
         peers = [] if arguments.no_peer else _peers(arguments, config, health.get("model"), plan)
         direct = DirectBackend(config, _DIRECT_SEED) if arguments.direct else None
         stock = next((partial(stock_piper_throughput, p.path) for p in peers if isinstance(p, StockPiper)), None)
-        results = run_plan(plan, peers, direct, stock, _progress)
+        results = run_plan(plan, peers, direct, stock, show_progress)
         health = asyncio.run(target.health(plan.url))
-    _progress("")
+    show_progress("")
     print_table(report.HEADER, [report.row(series) for series in results.series()])
     for line in (*report.conclusions(plan, results), *report.server_facts(health)):
         print(line)
@@ -169,21 +166,8 @@ def _write_files(arguments: Namespace, config: Config, plan: Plan, results: Resu
 def _simulate() -> int:
     from voxwire.bench.simulation import report as simulation
 
-    rows, conclusions = list(simulation.rows(_progress)), list(simulation.conclusions(_progress))
-    _progress("")
+    rows, conclusions = list(simulation.rows(show_progress)), list(simulation.conclusions(show_progress))
+    show_progress("")
     print_table(simulation.HEADER, rows)
     print("\n".join(conclusions))
     return 0
-
-
-def _json_object(text: str) -> dict[str, Any]:
-    try:
-        if isinstance(fields := json.loads(text), dict):
-            return fields
-    except ValueError:
-        pass
-    raise ArgumentTypeError(f'must be a JSON object such as {{"voice": "anna"}}, got {text!r}')
-
-
-def _progress(line: str) -> None:
-    print(f"\r{line:<50}", end="" if line else "\r", file=sys.stderr, flush=True)

@@ -62,6 +62,8 @@ def _add(arguments: Namespace) -> None:
     print(f"added {added['name']}")
     for warning in added["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
+    if heard := added.get("suggested_ref_text"):
+        print(f"It seems to say: {heard}\nIf so, add it again with that as --ref-text, to copy its manner too.")
 
 
 def _remove(arguments: Namespace) -> None:

@@ -15,7 +15,8 @@ from voxwire.backends.base import Backend, Options, Patch, Voice
 from voxwire.engine.admission import Admission, keeps_real_time
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job, Progress
-from voxwire.engine.onset import Onset
+from voxwire.engine.joins import Joins
+from voxwire.engine.pauses import WithPauses
 from voxwire.engine.scheduler import Scheduler, outbox_limit_s
 from voxwire.errors import RequestError
 from voxwire.settings import EngineConfig
@@ -41,7 +42,7 @@ class Engine:
         self.capabilities = backend.capabilities
         self.realtime = keeps_real_time(costs, backend.steady_work(Options(seed=0)))
         self.outbox_limit_s = outbox_limit_s(config)
-        self._backend, self._now_s, self._trims_silence = backend, clock, config.trim_silence
+        self._backend, self._now_s, self._trims_silence = WithPauses(backend), clock, config.trim_silence
         self._admission = Admission(config, costs, self.capabilities.slots, self.realtime)
         self._scheduler = Scheduler(config, costs, self.realtime)
         self._voices: WeakKeyDictionary[Voice, object] = WeakKeyDictionary()
@@ -108,6 +109,8 @@ class Engine:
     def _add_segment(self, job: Job, segment: Segment) -> None:
         if job.ended:
             return
+        if job.queue_s is None and not job.segments:
+            job.joins = Joins(self.capabilities.sample_rate, self._trims_silence, self.capabilities.invents_speakers)
         job.segments.append(segment)
         if len(job.segments) == 1:
             try:
@@ -119,12 +122,13 @@ class Engine:
     def _open(self, job: Job) -> None:
         lead_s = job.clock.lead_s(self._now_s()) if job.live else job.made_s
         try:
+            if job.first_audio and job.first_audio.voice:
+                job.voice = job.first_audio.voice
             if job.voice not in self._voices:
                 self._voices[job.voice] = self._backend.prepare_voice(job.voice)
             job.stream = self._backend.open(job.segments[0], self._voices[job.voice], job.options, lead_s)
             job.work = job.stream.next_work
-            is_first = self._trims_silence and not job.made_s
-            job.onset = Onset(self.capabilities.sample_rate) if is_first else None
+            job.joins.begin(job.segments[0])
         except Exception as error:
             self._fail(job, error)
 
@@ -139,7 +143,7 @@ class Engine:
             _log.warning("a step of %d streams failed (%r); running each alone", len(batch), error)
         else:
             now_s = self._now_s()
-            patches = [job.onset.trim(p) if job.onset else p for job, p in zip(batch, patches, strict=True)]
+            patches = [job.joins.smooth(patch) for job, patch in zip(batch, patches, strict=True)]
             audio_s = [patch.samples.size / self.capabilities.sample_rate for patch in patches]
             self._scheduler.record(batch, audio_s, now_s - started_s, now_s)
             for job, patch in zip(batch, patches, strict=True):
@@ -152,6 +156,10 @@ class Engine:
         if not np.isfinite(patch.samples).all():
             self._fail(job, RequestError("internal", "the model produced samples that are not numbers"))
             return
+        if job.first_audio and job.segments[0].spoken:
+            job.first_audio.hear(patch.samples)
+            if patch.last:
+                job.first_audio.settle()  # Before the report, so that a caller's next request finds the anchor.
         if patch.samples.size or patch.last:
             job.report(Progress(job.segments[0], patch, job.queue_s or 0.0, job.compute_s))
         if not patch.last:
@@ -173,6 +181,9 @@ class Engine:
 
     def _end(self, job: Job) -> None:
         job.ended, job.voice = True, Voice()  # A session remembers its jobs, and must not keep a deleted voice alive.
+        if job.first_audio:
+            job.first_audio.settle()
+            job.first_audio = None
         self._close(job)
         self._admission.remove(job)
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Options, Patch, Voice, Work
-from voxwire.engine.onset import Onset
+from voxwire.engine.first_audio import FirstAudio
+from voxwire.engine.joins import Joins
 from voxwire.errors import RequestError
 from voxwire.text.segments import Segment
 
@@ -36,10 +37,11 @@ class Job:
     speed: float = 1.0
     held_back_s: float = 0.0  # of its output, which its listener cannot count on
     runs_ahead: bool = False  # past the lead limit it goes on as background work, and does not wait
+    first_audio: FirstAudio | None = None  # its voice takes the place of `voice`, once it has one
 
     segments: deque[Segment] = field(default_factory=deque)  # sessions hand over a few at a time
     stream: Any = None
-    onset: Onset | None = None  # during the first segment
+    joins: Joins = field(init=False)
     ended: bool = False
     steady: Work = field(init=False)
     work: Work = field(init=False)  # the open stream's next

@@ -1,4 +1,4 @@
-"""Cuts the silence that a model puts before an utterance, so that first sound follows first packet."""
+"""Cuts the silence that a model puts before a segment, so that first sound follows first packet."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ _GIVE_UP_S = 1.0  # a whisper may never cross the threshold
 
 
 class Onset:
-    """For an utterance's first segment. What it cuts depends on the audio alone, so a seed still fixes the result."""
+    """For one segment. What it cuts depends on the audio alone, so a seed still fixes the result."""
 
     def __init__(self, sample_rate: int) -> None:
         self._rate = sample_rate

@@ -33,7 +33,7 @@ class Recognizer(Protocol):
 
 def can_spell(recognizer: Recognizer, words: list[Word]) -> bool:
     """Whether the text is in the recogniser's script."""
-    letters = [c for word in words for c in word.text.lower() if c.isalpha()]
+    letters = [c for word in words for c in word.said.lower() if c.isalpha()]
     return 2 * sum(c in recognizer.letters for c in letters) > len(letters)
 
 
@@ -53,7 +53,7 @@ class Alignment:
         # A blank stands before, between and after the tokens. -1 is a wildcard, for digits and signs.
         tokens, self._spans = [recognizer.blank], list[tuple[int, int]]()
         for word in words:
-            spelled = [recognizer.letters.get(c, -1) for c in word.text.lower() if c.isalnum()] or [-1]
+            spelled = [recognizer.letters.get(c, -1) for c in word.said.lower() if c.isalnum()] or [-1]
             self._spans.append((len(tokens), len(tokens) + 2 * len(spelled) - 1))
             for token in spelled + ([] if recognizer.space is None else [recognizer.space]):
                 tokens += [token, recognizer.blank]
@@ -99,7 +99,7 @@ class Alignment:
             end_s = max(float(min(spikes_s[index, 1] + _TAIL_S, starts_s[index + 1])), start_s + self._frame_s)
             self._settle(timing, start_s)
             timing.words.append(TimedWord(self._words[index], start_s, end_s))
-            shapes = visemes.of_spelling(self._words[index].text)
+            shapes = visemes.of_spelling(self._words[index].said)
             edges_s = np.linspace(start_s, end_s, len(shapes) + 1).tolist()
             for position, shape in enumerate(shapes):
                 timing.add_viseme(shape or ("DD", "aa")[position % 2], edges_s[position], edges_s[position + 1])

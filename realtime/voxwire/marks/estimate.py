@@ -72,7 +72,7 @@ class Estimator:
         size, self._is_complete = self._frame_samples, is_last
         recent = np.concatenate([self._recent, samples])
         starts = np.arange(size + -self._heard_samples % size, recent.size, size)
-        self._recent, self._heard_samples = recent[-size:], self._heard_samples + samples.size
+        self._recent, self._heard_samples = recent[-size:].copy(), self._heard_samples + samples.size
         if starts.size:
             frames = np.lib.stride_tricks.sliding_window_view(recent, size)[np.minimum(starts, recent.size - size)]
             self._unsearched.append(self._features(frames))
@@ -129,11 +129,11 @@ class _Chain:
         self.spans: list[tuple[int, int]] = []
         pause_chance = 0.0
         for word in words:
-            states = [shape for shape in visemes.of_spelling(word.text) for _ in range(_STATES_PER_SOUND)]
+            states = [shape for shape in visemes.of_spelling(word.said) for _ in range(_STATES_PER_SOUND)]
             self.spans.append((len(shapes), len(shapes) + len(states)))
             moves.append((1 - advance, 0.1, advance * (1 - pause_chance)))
             moves += [(1 - advance, advance, 0.0)] * (len(states) - 1)
-            pause_chance = _PAUSE_CHANCE if word.text[-1].isalnum() else _PUNCTUATED_PAUSE_CHANCE
+            pause_chance = _PAUSE_CHANCE if word.said[-1].isalnum() else _PUNCTUATED_PAUSE_CHANCE
             moves.append((0.9, advance * pause_chance, 0.0))
             shapes += [*states, visemes.SILENCE]
         logs = np.array([[math.log(chance) if chance else NEVER for chance in move] for move in moves], np.float32)

@@ -150,7 +150,7 @@ class Marker:
             start_ms, end_ms = (round(1000 * (part.start_s + s) / self._speed) for s in (start_s, end_s))
             return {"start_ms": start_ms, "end_ms": end_ms}
 
-        words = [word._asdict() | span(*times_s) for word, *times_s in timing.words]
+        words = [{"text": w.text, "start": w.start, "end": w.end} | span(*times_s) for w, *times_s in timing.words]
         shapes = [{"viseme": viseme} | span(*times_s) for viseme, *times_s in timing.visemes]
         for first in range(0, max(len(words), len(shapes)), _MAX_ITEMS):
             batch = slice(first, first + _MAX_ITEMS)

@@ -37,6 +37,7 @@ class SpeakOptions(Strict):
     speed: Speed = 1.0
     seed: Seed | None = None
     language: str | None = Field(None, max_length=64)
+    normalize: bool | None = None
     instructions: Instructions | None = None
     cfg_value: CfgValue | None = None
     inference_timesteps: SolverSteps | None = None

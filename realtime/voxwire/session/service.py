@@ -9,24 +9,33 @@ from collections import deque
 from voxwire.backends.base import Options, Voice
 from voxwire.config import Config
 from voxwire.engine.core import Engine
+from voxwire.engine.first_audio import FirstAudio
 from voxwire.errors import RequestError, quoted
+from voxwire.session.anchors import Anchors
 from voxwire.session.marker import Aligner
 from voxwire.session.messages import DEFAULT_SAMPLE_RATE, Event, SpeakOptions
+from voxwire.text.language import named
+from voxwire.text.normalizer import Lexicon
+from voxwire.text.reader import Style
 from voxwire.voices.library import Library
 
 _log = logging.getLogger(__name__)
 
-_EVERY_MODELS_OPTIONS = frozenset({"voice", "sample_rate", "live", "marks", "speed", "seed"})
+_EVERY_MODELS_OPTIONS = frozenset({"voice", "sample_rate", "live", "marks", "speed", "seed", "language", "normalize"})
 _NOT_ON_A_TRACK = ("sample_rate", "live")
 _RECENT_S = 2.0
 
 
 class Service:
-    def __init__(self, engine: Engine, config: Config, voices: Library, aligner: Aligner | None = None) -> None:
+    def __init__(
+        self, engine: Engine, config: Config, voices: Library, anchors: Anchors | None, aligner: Aligner | None
+    ) -> None:
         self.engine, self.limits, self.voices, self.aligner = engine, config.limits, voices, aligner
         self.uses_model_timing = engine.capabilities.gives_timing and config.marks.source != "estimate"
         self._first_packets: deque[tuple[float, float]] = deque(maxlen=256)  # when, and milliseconds; the oldest go
-        self._model = engine.capabilities.model
+        self._model, self._anchors = engine.capabilities.model, anchors
+        self._text, self._lexicon = config.text, Lexicon(config.text.lexicon)
+        self.stall_s = config.text.stall_ms / 1000
 
     def supports(self, is_paced: bool = False) -> list[str]:
         options = _EVERY_MODELS_OPTIONS | self.engine.capabilities.options
@@ -48,7 +57,9 @@ class Service:
             "limits": self.limits.model_dump(include={"max_text_chars", "max_message_bytes", "max_queued_utterances"}),
         }
 
-    def resolve(self, asked: SpeakOptions, is_paced: bool, voice: Voice | None) -> tuple[Voice, Options]:
+    def resolve(
+        self, asked: SpeakOptions, is_paced: bool, voice: Voice | None
+    ) -> tuple[Voice, Options, FirstAudio | None]:
         supports = self.supports(is_paced)
         if lacking := [name for name in asked.chosen() if name not in supports]:
             who = "a WebRTC call" if lacking[0] in _NOT_ON_A_TRACK else self._model
@@ -56,7 +67,13 @@ class Service:
         voice = voice or self.voices.get(asked.voice)
         instructions = ", ".join(filter(None, (voice.description, asked.instructions))) or None
         seed = secrets.randbits(32) if asked.seed is None else asked.seed
-        return voice, Options(seed, instructions, asked.cfg_value, asked.inference_timesteps)
+        voice, first_audio = self._anchors.resolve(voice, instructions) if self._anchors else (voice, None)
+        return voice, Options(seed, instructions, asked.cfg_value, asked.inference_timesteps), first_audio
+
+    def style(self, asked: SpeakOptions) -> Style:
+        language = named(asked.language) or named(self._text.language) or named(self.engine.capabilities.language)
+        normalizes = self._text.normalize if asked.normalize is None else asked.normalize
+        return Style(language, normalizes, self._lexicon, self._text.sentence_pause_ms / 1000)
 
     def record(self, session_id: str, done: Event, text_chars: int) -> None:
         """One line for each utterance. It never holds the text."""

@@ -19,9 +19,11 @@ from voxwire.session.messages import Append, Cancel, EndOfText, Event, Speak
 from voxwire.session.outbox import Outbox
 from voxwire.session.service import Service
 from voxwire.session.utterance import Utterance, done_event
+from voxwire.text.reader import Reader
 
 MAX_PACKET_MS = 200
 _MAX_REPLIES = 256
+_STALL_LEAD_S = 0.5  # with more audio than this in hand, a stalled sentence can wait for its end
 
 
 class Session:
@@ -162,7 +164,7 @@ class Session:
     def _speak(self, speak: Speak, voice: Voice | None, now_s: float) -> None:
         if len(self._queue) >= (limit := self._limits.max_queued_utterances):
             raise RequestError("rate_limited", f"{limit} utterances are queued, which is the limit: wait for a done")
-        voice, options = self._service.resolve(speak, self._is_paced, voice)
+        voice, options, first_audio = self._service.resolve(speak, self._is_paced, voice)
         id_ = speak.id or _new_id()
 
         def report(report: Report) -> None:
@@ -171,11 +173,15 @@ class Session:
 
         model_rate, service = self._engine.capabilities.sample_rate, self._service
         held_s = held_back_s(speak.speed) + (PREBUFFER_S if self._is_paced else 0.0)  # A track has no buffer to spare.
-        job = Job(self._deadline_clock, voice, options, report, speak.live, speak.speed, held_s, self._runs_ahead)
+        job = Job(
+            self._deadline_clock, voice, options, report, speak.live, speak.speed, held_s, self._runs_ahead, first_audio
+        )
         outbox = Outbox(model_rate, speak.sample_rate, speak.speed)
         on_aligned = partial(self._on_aligned, id_)
         marker = Marker(model_rate, speak.speed, speak.marks, service.uses_model_timing, service.aligner, on_aligned)
-        utterance = Utterance(id_, self._engine, job, outbox, marker, self._limits.max_text_chars)
+        utterance = Utterance(
+            id_, self._engine, job, Reader(service.style(speak)), outbox, marker, self._limits.max_text_chars
+        )
         utterance.append(speak.text, now_s)
         if not speak.more:
             utterance.flush(now_s, is_end=True)
@@ -251,11 +257,29 @@ class Session:
                     return
                 utterance.feed_engine(time.monotonic())
             if (since_s := utterance.waiting_for_text_since_s) is not None:
-                delay_s = since_s + self._limits.text_timeout_s - time.monotonic()
-                self._text_timer = self._loop.call_later(delay_s, self._on_text_timeout, utterance)
+                self._wait_for_text(utterance, since_s)
             if utterance.reason is None:
                 return
             unread_s += utterance.outbox.held_s
+
+    def _wait_for_text(self, utterance: Utterance, since_s: float) -> None:
+        now_s = time.monotonic()
+        stall_in_s = max(
+            utterance.text_at_s + self._service.stall_s - now_s,
+            self._listener.lead_s(now_s) + self._held_s() - _STALL_LEAD_S,
+        )
+        if utterance.has_stalled:
+            self._text_timer = self._loop.call_later(
+                since_s + self._limits.text_timeout_s - now_s, self._on_text_timeout, utterance
+            )
+        else:
+            self._text_timer = self._loop.call_later(
+                min(stall_in_s, self._limits.text_timeout_s), self._on_stall, utterance
+            )
+
+    def _on_stall(self, utterance: Utterance) -> None:
+        utterance.has_stalled = True
+        self._advance()
 
     def _on_text_timeout(self, utterance: Utterance) -> None:
         message = f"no text came for {self._limits.text_timeout_s:g} s: send append, or end"

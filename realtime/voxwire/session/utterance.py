@@ -10,8 +10,8 @@ from voxwire.errors import RequestError
 from voxwire.session.marker import Marker
 from voxwire.session.messages import Event
 from voxwire.session.outbox import Outbox
-from voxwire.text.segments import Segmenter
-from voxwire.text.surrogates import SurrogateJoiner
+from voxwire.text.reader import Reader
+from voxwire.text.segments import Segment
 
 Reason = Literal["complete", "cancelled", "length_limit", "error"]
 
@@ -21,18 +21,21 @@ _LATE_TEXT_S = 0.25  # a gap is the client's own if its text came with less audi
 
 
 class Utterance:
-    def __init__(self, id_: str, engine: Engine, job: Job, outbox: Outbox, marker: Marker, max_text_chars: int) -> None:
+    def __init__(
+        self, id_: str, engine: Engine, job: Job, reader: Reader, outbox: Outbox, marker: Marker, max_text_chars: int
+    ) -> None:
         self.id, self.job, self.outbox = id_, job, outbox
         self._engine, self._marker, self._max_text_chars = engine, marker, max_text_chars
-        self._segmenter, self._joiner = Segmenter(), SurrogateJoiner()
-        self._text_is_complete = False
+        self._reader = reader
+        self._text_error: RequestError | None = None  # what comes before it is still spoken
+        self.has_stalled = False  # until more text comes
         self._segments_at_engine = 0
         self._hit_length_limit = False
         self.reason: Reason | None = None  # set when no more audio will be made
         self._error: RequestError | None = None
         self.is_announced = False
 
-        self._text_at_s = -math.inf
+        self.text_at_s = -math.inf
         self._idle_since_s: float | None = None
         self._ready_at_s: float | None = None
         self._resumed_by_text_at_s = -math.inf
@@ -47,39 +50,41 @@ class Utterance:
 
     @property
     def text(self) -> str:
-        return self._segmenter.text
+        return self._reader.text
 
     @property
     def waiting_for_text_since_s(self) -> float | None:
         if self.reason is not None or self._idle_since_s is None:
             return None
-        return max(self._idle_since_s, self._text_at_s)
+        return max(self._idle_since_s, self.text_at_s)
 
     def append(self, text: str, now_s: float) -> None:
-        if self._text_is_complete:
+        if self._reader.is_complete:
             raise RequestError("invalid_request", "append came after the end of the text; use more: true, and end last")
         if (total := len(self.text) + len(text)) > self._max_text_chars:
             raise RequestError("too_large", f"the text has {total} characters, and the limit is {self._max_text_chars}")
-        self._segmenter.append(self._joiner.push(text))
-        self._text_at_s = now_s
+        self._reader.append(text)
+        self.has_stalled = False
+        self.text_at_s = now_s
 
     def flush(self, now_s: float, is_end: bool) -> None:
-        self._segmenter.flush()
-        self._text_is_complete |= is_end
-        self._text_at_s = now_s
+        self._reader.flush(is_end)
+        self.text_at_s = now_s
 
     def feed_engine(self, now_s: float) -> None:
-        while self._segments_at_engine < _SEGMENTS_AHEAD and (segment := self._segmenter.next_segment()):
+        while self._segments_at_engine < _SEGMENTS_AHEAD and (segment := self._next_segment()):
             if self._ready_at_s is None:
                 self._ready_at_s = now_s
             if not self._segments_at_engine:
-                self._resumed_by_text_at_s = self._text_at_s
+                self._resumed_by_text_at_s = self.text_at_s
             self._segments_at_engine += 1
             self._engine.add_segment(self.job, segment)
             self._idle_since_s = None
         if self._segments_at_engine:
             return
-        if self._text_is_complete:
+        if self._text_error:
+            self.finish("error", now_s, self._text_error)
+        elif self._reader.is_complete:
             self.finish("length_limit" if self._hit_length_limit else "complete", now_s)
         elif self._idle_since_s is None:
             self._idle_since_s = now_s
@@ -150,6 +155,13 @@ class Utterance:
 
     def done_event(self) -> Event:
         return done_event(self.id, self.reason or "cancelled", self._error, self.outbox.taken_s, self._timing())
+
+    def _next_segment(self) -> Segment | None:
+        try:
+            return None if self._text_error else self._reader.next_segment(self.has_stalled)
+        except RequestError as error:
+            self._text_error = error
+            return None
 
     def _timing(self) -> Event | None:
         if not self.outbox.taken_s or self._first_packet_s is None:

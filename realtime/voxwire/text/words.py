@@ -1,6 +1,7 @@
 """The words of a segment, as they stand in the client's text."""
 
 import re
+from bisect import bisect_left
 from typing import NamedTuple
 
 from voxwire.text.segments import Segment, has_something_to_say
@@ -16,11 +17,15 @@ class Word(NamedTuple):
     text: str
     start: int
     end: int
+    said: str
 
 
 def words_of(segment: Segment) -> list[Word]:
-    return [
-        Word(match[0], segment.start + match.start(), segment.start + match.end())
-        for match in _WORD.finditer(segment.text)
-        if has_something_to_say(match[0])
-    ]
+    """Those that are said at all."""
+    text, origins = segment.reading or (segment.text, range(len(segment.text)))
+    words = []
+    for match in _WORD.finditer(segment.text):
+        said = text[bisect_left(origins, match.start()) : bisect_left(origins, match.end())].strip()
+        if has_something_to_say(said):
+            words.append(Word(match[0], segment.start + match.start(), segment.start + match.end(), said))
+    return words

@@ -17,6 +17,7 @@ def health(get_service: Callable[[], Service], calls: int) -> JSONResponse:
         return JSONResponse({"status": "unavailable", "message": error.message}, 503, {"Retry-After": "1"})
     engine = service.engine
     model = {"model": engine.capabilities.model, "realtime": engine.realtime, "supports": service.supports()}
+    model |= {"language": engine.capabilities.language}
     load = {**asdict(engine.occupancy()), "calls": calls, "first_packet_ms": service.recent_first_packet_ms()}
     runtime = {"warnings": engine.capabilities.warnings, "peak_memory_mb": peak_memory_mb()}
     return JSONResponse({"status": "healthy", **model, **load, **runtime})

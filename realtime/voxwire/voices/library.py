@@ -19,6 +19,7 @@ from voxwire.errors import RequestError, quoted
 from voxwire.voices.fetch import Fetcher
 from voxwire.voices.recordings import Decoded, decode_recording
 from voxwire.voices.store import Consent, Record, Sample, Store, name_key, recording_file
+from voxwire.voices.transcripts import Findings, TranscriptChecker
 
 _log = logging.getLogger(__name__)
 
@@ -43,8 +44,11 @@ class Upload:
 class Library:
     """What a model derives from a `Voice` lives as long as that object: while it is cached here, or being spoken."""
 
-    def __init__(self, store: Store, config: VoicesConfig, capabilities: Capabilities) -> None:
+    def __init__(
+        self, store: Store, config: VoicesConfig, capabilities: Capabilities, checker: TranscriptChecker | None = None
+    ) -> None:
         self._store, self._config, self._capabilities = store, config, capabilities
+        self._checker = checker
         self._fetcher = Fetcher(config.allowed_networks, config.fetch_timeout_s)
         self._built_in = {name_key(name): Voice(name) for name in capabilities.voices}
         self._aliases = {name_key(alias): name for alias, name in config.aliases.items()}
@@ -61,15 +65,20 @@ class Library:
 
     @property
     def names(self) -> list[str]:
-        return [*self._capabilities.voices, *(record.name for record in self.records), *self._config.aliases]
+        return list(dict.fromkeys([*self._capabilities.voices, *(r.name for r in self.records), *self._config.aliases]))
 
     def knows(self, name: str) -> bool:
         return any(name_key(name) in names for names in (self._aliases, self._built_in, self._records))
 
+    def is_alias(self, name: str) -> bool:
+        return name_key(self._aliases.get(name, name)) != name
+
     def get(self, name: str) -> Voice:
         name = self._aliases.get(name_key(name), name)
+        if name_key(name) == "default":  # An alias may name the default, which may be an alias itself.
+            name = self._aliases.get("default", name)
         if (key := name_key(name)) in self._built_in:
-            return self._built_in[key]
+            return Voice("random") if key == "random" else self._built_in[key]  # Each is anchored by itself.
         if (record := self._records.get(key)) is None:
             names = ", ".join(self.names[:_LISTED_VOICES]) + "…" * (len(self.names) > _LISTED_VOICES)
             raise RequestError("unknown_voice", f"there is no voice {quoted(name)}; there are: {names}")
@@ -100,13 +109,15 @@ class Library:
             self._clips.setdefault(key, _cloned("ref_audio", recording, transcript))
         return self._used(self._clips, key)
 
-    async def add(self, name: str, description: str | None, upload: Upload | None) -> tuple[Record, tuple[str, ...]]:
-        """Replaces a stored voice of that name. Returns warnings about the recording too."""
+    async def add(self, name: str, description: str | None, upload: Upload | None) -> tuple[Record, Findings]:
+        """Replaces a stored voice of that name."""
         name, now = self._checked_name(name), int(time.time())
-        sample, content, warnings = None, None, tuple[str, ...]()
+        sample, content, findings = None, None, Findings()
         if upload:
             decoded = await self._decode(upload.content, upload.denoise)
-            (content, sha256), warnings = recording_file(decoded), decoded.warnings
+            content, sha256 = recording_file(decoded)
+            checker = self._checker
+            findings = await checker.check(decoded, upload.transcript) if checker else Findings(decoded.warnings)
             sample = Sample(
                 sha256=sha256,
                 transcript=upload.transcript,
@@ -119,7 +130,7 @@ class Library:
             )
         record = Record(name=name, created_at=now, description=description, sample=sample)
         await self._change(name, record, lambda: self._store.write(record, content))
-        return record, warnings
+        return record, findings
 
     async def delete(self, name: str) -> Record:
         if (record := self._records.get(name_key(name))) is None:

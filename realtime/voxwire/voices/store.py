@@ -8,9 +8,7 @@ import contextlib
 import hashlib
 import json
 import logging
-import os
 import re
-import secrets
 import time
 import unicodedata
 from pathlib import Path
@@ -23,6 +21,7 @@ from voxwire.audio.wav import read_wav, wav_bytes
 from voxwire.backends.base import Recording
 from voxwire.errors import RequestError, SetupError, quoted
 from voxwire.validation import Strict
+from voxwire.voices.files import sync_folder, write_atomically
 from voxwire.voices.recordings import Decoded
 
 _log = logging.getLogger(__name__)
@@ -94,12 +93,12 @@ class Store:
     def write(self, record: Record, recording: bytes | None) -> None:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if recording is not None:
-            self._replace(self._recording_path(record), recording)
-        self._replace(self._record_path(record.name), record.model_dump_json(indent=1).encode())
+            write_atomically(self._recording_path(record), recording)
+        write_atomically(self._record_path(record.name), record.model_dump_json(indent=1).encode())
 
     def delete(self, name: str) -> None:
         self._record_path(name).unlink(missing_ok=True)
-        self._sync_folder()
+        sync_folder(self._folder)
 
     def discard_recording(self, record: Record) -> None:
         """Once its record has been replaced or deleted. If this fails, the file is a stray."""
@@ -136,23 +135,3 @@ class Store:
             with contextlib.suppress(OSError):
                 if is_stray and file.stat().st_mtime < time.time() - _STRAY_AGE_S:
                     file.unlink()
-
-    def _replace(self, path: Path, content: bytes) -> None:
-        partial = path.with_name(f"{secrets.token_hex(16)}.partial")
-        try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-        self._sync_folder()
-
-    def _sync_folder(self) -> None:
-        if os.name == "posix":
-            descriptor = os.open(self._folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)

@@ -71,6 +71,7 @@ class PiperBackend:
             slots=slots or _SLOTS,
             voices=tuple(dict.fromkeys(["default", *self._speakers])),
             gives_timing=is_windowed and self._phonemizer.pads_each_phoneme,
+            language=config.espeak_voice,
             warnings=loaded.warnings,
         )
 

@@ -76,7 +76,7 @@ class Phonemizer:
         return [piece for piece in pieces if any(phoneme.isalnum() for phoneme in piece)]
 
     def _alone(self, word: Word) -> list[str]:
-        text = _RAW_PHONEME_BRACKETS.sub(" ", Segment(word.text).spoken)
+        text = _RAW_PHONEME_BRACKETS.sub(" ", word.said)
         if self.config.phoneme_type != PhonemeType.ESPEAK:
             return [phoneme for sentence in self._voice.phonemize(text) for phoneme in sentence]
         # Straight to espeak, which `_sentences` has just set to this voice: setting it costs more than a word does.

@@ -69,6 +69,8 @@ class VoxCPM2Backend:
             voices=("default", "random"),
             options=frozenset({"instructions", "cfg_value", "inference_timesteps"}),
             can_clone=True,
+            invents_speakers=True,
+            weights=self.networks.fingerprint(),
             token_s=self._patch_s,
             warnings=warnings,
         )

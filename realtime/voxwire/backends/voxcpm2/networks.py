@@ -1,5 +1,6 @@
 """Every network of a checkpoint. They hold weights only: no stream's state lives here."""
 
+import hashlib
 from collections.abc import Collection
 
 import torch
@@ -16,6 +17,7 @@ from voxwire.backends.voxcpm2.transformer import Transformer
 from voxwire.backends.voxcpm2.vae import Decoder, Encoder
 from voxwire.settings import Preset
 
+_FINGERPRINT_TOKENS = 128
 _MAX_POSITIONS = 8192 + 512  # the largest context, and a prefill piece's padding
 
 
@@ -49,6 +51,10 @@ class Networks:
         self._stop_hidden = load_linear(weights, "stop_proj", width, width)
         self._stop_out = linear(weights.take("stop_head.weight", 2, width))
         weights.finish()
+
+    def fingerprint(self) -> str:
+        sample = torch.cat([self._summary_token.flatten(), self.token_embeddings[:_FINGERPRINT_TOKENS].flatten()])
+        return hashlib.sha256(sample.bfloat16().float().cpu().numpy().tobytes()).hexdigest()[:16]
 
     def embed_patches(self, patches: Tensor) -> Tensor:
         """LocEnc: [patches, patch size, features] to [patches, width]."""

@@ -1,5 +1,6 @@
 """What the language models read before they speak: [reference], text, the mark that audio starts, [prompt]."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from voxwire.errors import RequestError
 _AUDIO_START, _REFERENCE_START, _REFERENCE_END = 101, 103, 104
 _MIN_ROOM_PATCHES = 32
 _BRACKETS = str.maketrans("()（）", "    ")
+_LEADING_BRACKETS = re.compile(r"[(（]+([^()（）]*)(?:[)）]+(\s*(?=\w))?)?\s*")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ def build_prompt(
     tokenize: Callable[[str], list[int]],
     context_positions: int,
 ) -> Prompt:
+    text = _without_leading_brackets(text)
     # A bracket inside the description would end it early, and the rest would be spoken.
     if description := " ".join((description or "").translate(_BRACKETS).split()):
         if voice.prompt:
@@ -58,3 +61,11 @@ def build_prompt(
             f"{context_positions - _MIN_ROOM_PATCHES}: shorten them, or raise voxcpm2.context_positions",
         )
     return Prompt(tokens, clips, prefix_positions, max_patches=min(6 * len(tokenize(text)) + 10, room))
+
+
+def _without_leading_brackets(text: str) -> str:
+    """The model would take them for a description of the voice, and not speak what is in them."""
+    while match := _LEADING_BRACKETS.match(text):
+        text = match[1] + ("" if match[2] is None else ", ") + text[match.end() :]
+        text = text.strip(", ")
+    return text

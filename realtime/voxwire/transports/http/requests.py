@@ -56,7 +56,8 @@ class SpeechSettings(Lenient):
     denoise: bool = False
     sample_rate: SampleRate | None = None
     seed: Seed | None = None
-    language: str = "Auto"
+    language: str = Field("Auto", max_length=64)
+    normalize: bool | None = None
     task_type: str | None = None
     max_new_tokens: int | None = Field(None, ge=1, lt=2**31)
     extra_params: ExtraParams = ExtraParams()

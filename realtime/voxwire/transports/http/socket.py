@@ -13,7 +13,8 @@ from voxwire.errors import RequestError, quoted
 from voxwire.session.messages import Event
 from voxwire.session.service import Service
 from voxwire.session.session import Session
-from voxwire.text.segments import Segmenter
+from voxwire.text.description import may_yet_describe
+from voxwire.text.segmenter import Segmenter
 from voxwire.text.surrogates import SurrogateJoiner
 from voxwire.transports.http.context import Context
 from voxwire.transports.http.requests import SocketSettings, json_object, parse
@@ -53,18 +54,31 @@ class _Input:
         self.is_done = True
         self.changed.set()
 
-    async def sentences(self) -> AsyncIterator[str]:
-        is_split = self.settings.split_granularity != "none"
+    async def sentences(self, stall_s: float) -> AsyncIterator[str]:
+        is_split, has_stalled = self.settings.split_granularity != "none", False
+        while self.plan.takes_description and may_yet_describe(self.segmenter.text):
+            if self.is_done or self.is_refused:
+                break
+            await self._wait(None)
+        self.plan, self.segmenter.position = self.plan.described(self.segmenter.text)
         while not self.is_refused:
-            if is_split and (segment := self.segmenter.next_segment()):
-                yield segment.text
+            if is_split and (piece := self.segmenter.next_piece(has_stalled and not self.changed.is_set())):
+                if piece.text:
+                    yield piece.text
+                await asyncio.sleep(0)
             elif self.is_done:
-                if not is_split and self.segmenter.text.strip():
-                    yield self.segmenter.text
+                if not is_split and (text := self.segmenter.text[self.segmenter.position :]).strip():
+                    yield text
                 return
             else:
-                self.changed.clear()
-                await self.changed.wait()
+                has_stalled = await self._wait(None if has_stalled and not self.changed.is_set() else stall_s)
+
+    async def _wait(self, timeout_s: float | None) -> bool:
+        """Whether it timed out."""
+        self.changed.clear()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.changed.wait(), timeout_s)
+        return not self.changed.is_set()
 
 
 class _Conversation:
@@ -87,11 +101,13 @@ class _Conversation:
         utterance_index = 0
         while text := await self._inputs.get():
             sentence_index = 0
-            async for sentence in text.sentences():
-                await self._speak(
-                    text, sentence, {"utterance_index": utterance_index, "sentence_index": sentence_index}
-                )
-                sentence_index += 1
+            try:
+                async for sentence in text.sentences(self._service.stall_s):
+                    place = {"utterance_index": utterance_index, "sentence_index": sentence_index}
+                    await self._speak(text, sentence, place)
+                    sentence_index += 1
+            except RequestError as error:
+                await self._send({"type": "error", "message": error.message})
             await self._send(
                 {"type": "session.done", "utterance_index": utterance_index, "total_sentences": sentence_index}
             )

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO
 
 from voxwire.audio.encode import Encoder, Format, Pipe, rate_for
@@ -14,6 +14,7 @@ from voxwire.errors import RequestError, quoted
 from voxwire.session.messages import Cancel, Event, Speak
 from voxwire.session.service import Service
 from voxwire.session.session import Session
+from voxwire.text.description import MAX_DESCRIPTION_CHARS, leading_description
 from voxwire.transports.http.requests import SpeechSettings
 
 _log = logging.getLogger(__name__)
@@ -30,6 +31,16 @@ class Plan:
     options: Event  # of `speak`
     ignored: list[str]  # fields that this model has no use for
     max_audio_s: float
+    takes_description: bool  # in brackets, before the text
+
+    def described(self, text: str) -> tuple["Plan", int]:
+        """With the text's own description, and where its words begin."""
+        description, start = leading_description(text) if self.takes_description else (None, 0)
+        instructions = ", ".join(filter(None, (self.options.get("instructions"), description))) or None
+        if instructions and len(instructions) > MAX_DESCRIPTION_CHARS:
+            cause = f"instructions and the description in brackets have over {MAX_DESCRIPTION_CHARS} characters"
+            raise RequestError("invalid_request", cause, "instructions")
+        return replace(self, options=self.options | {"instructions": instructions}, takes_description=False), start
 
 
 class Planner:
@@ -46,7 +57,6 @@ class Planner:
         options = {name: value for name, value in given.items() if name in service.supports()}
         token_s = service.engine.capabilities.token_s
         unused = {
-            "language": asked.language.lower() != "auto",
             "task_type": asked.task_type,
             "max_new_tokens": asked.max_new_tokens and not token_s,
         }
@@ -58,8 +68,11 @@ class Planner:
             "speed": asked.speed,
             "seed": asked.seed,
             "marks": asked.word_timestamps,
+            "language": asked.language,
+            "normalize": asked.normalize,
         }
-        return Plan(voice, asked.response_format, sample_rate, options, ignored, max_audio_s)
+        takes_description = "instructions" in service.supports() and not voice.prompt
+        return Plan(voice, asked.response_format, sample_rate, options, ignored, max_audio_s, takes_description)
 
     async def voice(self, service: Service, asked: SpeechSettings) -> Voice:
         if asked.ref_audio and asked.references:
@@ -89,7 +102,8 @@ class Synthesis:
         self.words: list[Event] = []
         self.audio_s = 0.0
         self.reason = ""
-        session.obey(Speak(type="speak", id=id_, text=text, live=is_live, **plan.options), plan.voice)
+        plan, start = plan.described(text)
+        session.obey(Speak(type="speak", id=id_, text=text[start:], live=is_live, **plan.options), plan.voice)
 
     async def stream(self) -> AsyncIterator[bytes]:
         """Encoded, as it is made. The first piece comes only once there is audio."""

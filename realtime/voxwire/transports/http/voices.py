@@ -38,14 +38,15 @@ async def add_voice(context: Context, request: Request) -> Response:
             raise RequestError(
                 "invalid_request", "type prompt takes a description as prompt, and no audio_sample", "prompt"
             )
-        record, warnings = await library.add(form.name, description, None)
+        record, findings = await library.add(form.name, description, None)
     elif not form.audio_sample:
         raise RequestError("invalid_request", "audio_sample is required, as a file that is not empty", "audio_sample")
     elif not form.consent:
         raise RequestError("invalid_request", "consent is required: say how the speaker agreed to be cloned", "consent")
     else:
         upload = Upload(form.audio_sample, mime_type, form.consent, form.ref_text or None, form.denoise)
-        record, warnings = await library.add(form.name, form.speaker_description, upload)
+        record, findings = await library.add(form.name, form.speaker_description, upload)
+    warnings = findings.warnings
     if unusable := library.why_unusable(record):
         warnings += (f"the voice is kept, but {unusable}",)
     openai = {
@@ -57,7 +58,8 @@ async def add_voice(context: Context, request: Request) -> Response:
     }
     openai |= {} if record.sample else {"prompt": record.description}
     voice = _described(record) | {"usable": unusable is None}
-    return JSONResponse({"success": True, "voice": voice, "warnings": warnings, **openai})
+    offer = {"suggested_ref_text": findings.transcript} if findings.transcript else {}
+    return JSONResponse({"success": True, "voice": voice, "warnings": warnings, **offer, **openai})
 
 
 async def delete_voice(context: Context, request: Request) -> Response:

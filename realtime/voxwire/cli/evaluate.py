@@ -1,0 +1,88 @@
+"""Check that a running server says exactly the words, cleanly, alone and under load."""
+
+import asyncio
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from voxwire.bench.listeners import http_client
+from voxwire.bench.peers import StockPiper
+from voxwire.bench.target import health
+from voxwire.cli.flags import add_request_flags, add_url_flag, positive
+from voxwire.cli.table import print_table, show_progress
+from voxwire.config import Config
+from voxwire.errors import SetupError
+from voxwire.evaluation import scores
+from voxwire.evaluation.items import GROUPS, ITEMS, Item
+from voxwire.evaluation.judge import Judge
+from voxwire.evaluation.page import write_folder
+from voxwire.evaluation.takes import Recorder, Take
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_url_flag(parser)
+    add = parser.add_argument
+    add("-o", "--output", type=Path, metavar="DIR", help="save the run, its audio and a page for listening")
+    add("--against", type=Path, metavar="DIR", help="a saved run; exit with 1 if this one is worse")
+    add("--groups", nargs="+", choices=GROUPS, default=GROUPS, metavar="NAME", help=f"of: {', '.join(GROUPS)}")
+    add("--items", type=positive, metavar="N", help="only the first N of each group")
+    add("--listeners", type=positive, default=8, metavar="N", help="at once, under load; 1 leaves it out (%(default)s)")
+    add("--whisper", default="openai/whisper-small", metavar="DIR_OR_HUB_ID", help="the judge (%(default)s)")
+    add("--stock-piper", metavar="VOICE", help="also score stock Piper, in process, with this voice")
+    add_request_flags(parser)
+
+
+def run(arguments: Namespace) -> int:
+    saved = scores.read_run(arguments.against) if arguments.against else None
+    if saved and saved.whisper != arguments.whisper:
+        raise SetupError(f"the saved run was judged by {saved.whisper}: give that as --whisper")
+    try:
+        if arguments.output:
+            arguments.output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"cannot make the folder {arguments.output}: {error.strerror}") from error
+    stock = StockPiper(Config(checkpoint=arguments.stock_piper)) if arguments.stock_piper else None
+    judge = Judge(arguments.whisper)
+    model, takes, skipped = asyncio.run(_record(arguments))
+    if stock:
+        items = [
+            take.item
+            for take in takes
+            if take.condition == "alone" and take.item.group not in ("cloning", "descriptions")
+        ]
+        takes += [Take(item, scores.STOCK, b"".join(stock.stream(item.text)), stock.sample_rate) for item in items]
+    result = scores.Run(model=model, whisper=arguments.whisper, skipped=skipped, scores=[])
+    for take in takes:
+        show_progress(f"listening: {len(result.scores) + 1}/{len(takes)}")
+        result.scores.append(judge.score(take))
+    show_progress("")
+    print_table(scores.HEADER, scores.rows(result))
+    problems = [f"Failed, {take.item.group} {take.item.number}: {take.error!r}" for take in takes if take.error]
+    problems += [f"Worse: {line}" for line in scores.regressions(result, saved)] if saved else []
+    for line in (*(f"Skipped {name}: {reason!r}" for name, reason in skipped.items()), *problems):
+        print(line)
+    if arguments.output:
+        write_folder(arguments.output, result, takes)
+        print(f"Listen at {(arguments.output / 'index.html').resolve().as_uri()}")
+    return int(bool(problems))
+
+
+async def _record(arguments: Namespace) -> tuple[str | None, list[Take], dict[str, str]]:
+    """The model's name, the takes, and why each group that has none was skipped."""
+    server, items, skipped = await health(arguments.url), list[Item](), {}
+    language = (server.get("language") or "").split("-")[0].replace("cmn", "zh")
+    for group in dict.fromkeys(arguments.groups):
+        speakable = [item for item in ITEMS if item.group == group and language in ("", item.language)]
+        items += speakable[: arguments.items]
+        if not speakable:
+            skipped[group] = f"the model speaks only {server['language']}"
+    async with http_client(arguments.api_key) as client:
+        recorder = Recorder(client, arguments.url, arguments.fields)
+        takes = await recorder.record(items, "alone", 1, show_progress)
+        skipped |= {take.item.group: take.error or "" for take in takes if take.is_unsupported}
+        takes = [take for take in takes if take.item.group not in skipped]
+        if takes and all(take.error for take in takes):
+            raise SetupError(f"every request failed: {takes[0].error!r}")
+        if arguments.listeners > 1:
+            crowd = f"among {arguments.listeners}"
+            takes += await recorder.record([take.item for take in takes], crowd, arguments.listeners, show_progress)
+    return server.get("model"), takes, skipped

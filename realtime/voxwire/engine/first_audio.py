@@ -1,0 +1,36 @@
+"""For a model that invents a speaker for each segment: what it said first becomes the reference for the rest."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from voxwire.audio.pcm import AUDIBLE_LEVEL, NO_SAMPLES, Samples
+from voxwire.backends.base import Recording, Voice
+
+_ENOUGH_S = 1.0  # a shorter one stands in only until the next segment has lengthened it
+MAX_ANCHOR_S = 8.0
+
+
+class FirstAudio:
+    """Only the engine's thread touches it. `on_fixed` is called there, once."""
+
+    def __init__(self, sample_rate: int, on_fixed: Callable[[Voice], None] | None = None) -> None:
+        self._rate, self._on_fixed = sample_rate, on_fixed
+        self._samples, self._is_fixed = NO_SAMPLES, False
+        self.voice: Voice | None = None
+
+    def hear(self, samples: Samples) -> None:
+        if not self._is_fixed and (room := round(MAX_ANCHOR_S * self._rate) - self._samples.size) > 0:
+            self._samples = np.concatenate([self._samples, samples[:room]])
+
+    def settle(self) -> None:
+        """A segment has ended, or was cancelled."""
+        if self._is_fixed:
+            return
+        if not (np.abs(self._samples) > AUDIBLE_LEVEL).any():
+            self._samples = NO_SAMPLES  # Silence has no speaker.
+            return
+        self.voice = Voice("anchor", reference=Recording(self._samples, self._rate))
+        self._is_fixed = self._samples.size >= _ENOUGH_S * self._rate
+        if self._is_fixed and self._on_fixed:
+            self._on_fixed(self.voice)

@@ -1,0 +1,1 @@
+"""Private. Finds out what a recording says, and how far that is from what it should."""

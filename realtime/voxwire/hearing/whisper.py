@@ -1,0 +1,56 @@
+"""Whisper, from `transformers`, which is an extra."""
+
+from typing import Any
+
+import regex
+import torch
+import transformers
+
+from voxwire.audio.pcm import Samples
+from voxwire.audio.resampler import resample
+from voxwire.errors import SetupError
+
+_RATE = 16000
+_WINDOW_S = 30
+_TOKENS_PER_S, _MAX_TOKENS = 14, 400  # on noise it would repeat itself for as long as it may
+_FIGURES = regex.compile(r"[0-9$€£¥%°&+=@/]")
+
+
+class Whisper:
+    def __init__(self, name: str) -> None:
+        library: Any = transformers
+        library.logging.set_verbosity_error()
+        library.logging.disable_progress_bar()
+        try:
+            self._processor = library.WhisperProcessor.from_pretrained(name)
+            self._model = library.WhisperForConditionalGeneration.from_pretrained(name, dtype=torch.float32).eval()
+        except Exception as error:
+            raise SetupError(f"cannot load the Whisper model {name}: {str(error).strip().splitlines()[0]}") from error
+        tokenizer = self._processor.tokenizer
+        figures = [
+            token
+            for text, token in tokenizer.get_vocab().items()
+            if text.lstrip("Ġ").isascii() and _FIGURES.search(text)
+        ]
+        self._in_words = [
+            *self._model.generation_config.suppress_tokens,
+            *(t for t in figures if t < tokenizer.eos_token_id),
+        ]
+
+    @torch.inference_mode()
+    def transcribe(
+        self, samples: Samples, sample_rate: int, language: str | None = None, in_words: bool = False
+    ) -> str:
+        """`in_words` forbids figures and signs, which would hide how a number was read."""
+        duration_s = samples.size / sample_rate
+        is_long = duration_s > _WINDOW_S
+        shape = {"truncation": False, "padding": "longest", "return_attention_mask": True} if is_long else {}
+        inputs = self._processor(
+            resample(samples, sample_rate, _RATE), sampling_rate=_RATE, return_tensors="pt", **shape
+        )
+        options: dict[str, Any] = {"suppress_tokens": self._in_words} if in_words else {}
+        if self._model.generation_config.is_multilingual:
+            options |= {"language": language, "task": "transcribe"}
+        limit = min(16 + round(_TOKENS_PER_S * duration_s), _MAX_TOKENS)
+        tokens = self._model.generate(**inputs, **options, return_timestamps=is_long, max_new_tokens=limit)
+        return str(self._processor.batch_decode(tokens, skip_special_tokens=True)[0]).strip()
