@@ -53,6 +53,8 @@ def voxcpm2_figures(run, alone, crowd):
     patch = sound + cost("advance", 1)
     firsts = [(sound + prefill * [(len(r["text"].split()) + 1) / 16, 1]) / r["first_packet_s"] for r in alone]
     yield "first packet", np.median(firsts, 0)
+    if run["plan"]["max_audio_s"] == PATCH_S:
+        return
     later_s = median((r["total_s"] - r["first_packet_s"]) / (r["audio_s"] - r["first_audio_s"]) for r in alone)
     yield f"a patch, one stream ({patch[0] / 1e9:.0f} GFLOP, {patch[1] / 1e9:.1f} GB)", patch / (later_s * PATCH_S)
     if crowd:

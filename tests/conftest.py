@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+# These only compute. They run beside the rest, which mostly wait for audio to play, and give way to them.
+COMPUTING = ("backends", "bench", "engine", "evaluation", "text", "audio", "test_anchors.py", "test_transcripts.py")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("computing" if is_computing(item) else "listening"))
+
+
+def pytest_runtest_setup(item):
+    if is_computing(item) and "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "nice"):
+        os.nice(max(0, 10 - os.nice(0)))
+
+
+def is_computing(item):
+    return not set(COMPUTING).isdisjoint(item.path.relative_to(ROOT / "tests").parts)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,7 +8,7 @@ from tests.doubles import FakeBackend, levels, words
 from tests.recordings import data_uri, encoded, speech_like, wav
 from tests.serving import eventually, serving, wire
 from voxwire.backends.base import Kind
-from voxwire.backends.voxcpm2.backend import load_voxcpm2
+from voxwire.backends.catalog import load_backend
 from voxwire.backends.voxcpm2.voice import Clip
 from voxwire.bench.call import calling
 from voxwire.config import Config
@@ -33,7 +33,7 @@ async def speak(http, url, **fields):
 async def test_a_stored_voice_is_its_clip_before_and_after_a_restart(
     http, tiny_checkpoint, tmp_path, monkeypatch, transcript
 ):
-    model = load_voxcpm2(Config(checkpoint=str(tiny_checkpoint), device="cpu"))
+    model = load_backend(Config(checkpoint=str(tiny_checkpoint), device="cpu"))
     clip, pieces, encode_piece = encoded("mp3", "libmp3lame", 44100), [], Clip.encode_piece
     monkeypatch.setattr(Clip, "encode_piece", lambda self: pieces.append(1) or encode_piece(self))
     async with serving(model, data_dir=str(tmp_path)) as url:
@@ -52,7 +52,7 @@ async def test_a_stored_voice_is_its_clip_before_and_after_a_restart(
 
 
 def test_a_new_voices_steps_are_priced_before_the_first_one_comes(tiny_checkpoint):
-    costs = warm_up(load_voxcpm2(Config(checkpoint=str(tiny_checkpoint), device="cpu")), time.monotonic)
+    costs = warm_up(load_backend(Config(checkpoint=str(tiny_checkpoint), device="cpu")), time.monotonic)
     assert costs.cost_s(Kind("voice"), 6) > 0
 
 

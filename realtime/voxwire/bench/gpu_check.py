@@ -9,7 +9,7 @@ import torch
 
 from voxwire.audio.pcm import Samples, agreement_db
 from voxwire.backends.base import Options, Recording, Voice
-from voxwire.backends.voxcpm2.backend import VoxCPM2Backend
+from voxwire.backends.voxcpm2.backend import VoxCPM2Backend, VoxStream
 from voxwire.backends.voxcpm2.devices import choose_device, choose_dtype
 from voxwire.backends.voxcpm2.loading import assemble
 from voxwire.bench import callers, machine
@@ -74,7 +74,7 @@ def crowd_agreement_db(checked: VoxCPM2Backend, plain: VoxCPM2Backend) -> float:
 
 
 def _speak(backend: VoxCPM2Backend, cases: list[tuple[str, Voice, Options]]) -> list[Samples]:
-    waiting, heard, running = list(cases), {}, []
+    waiting, heard, running = list(cases), {}, list[VoxStream]()
     while waiting or running:
         if waiting and len(running) < backend.capabilities.slots:
             text, voice, options = waiting.pop(0)

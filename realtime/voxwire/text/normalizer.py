@@ -14,7 +14,9 @@ _RULES = {"en": english.RULES, "zh": chinese.RULES, "other": []}
 _NEEDS_RULES = regex.compile(
     r"[^\p{L}\p{M} ,;:!?'\"()—.，。！？、-]|\.(?!$)|\p{Lu}{2}|\b(?:vs|etc|St|Dr|[JS]r|[IVX])\b"
 )
-_WORD_EDGE = r"[\p{L}\p{N}--\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+_LETTER = r"[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"  # scripts without spaces have no words to keep
+_EDGE = rf"(?!(?<={_LETTER}){_LETTER})"
+_ENTRY = rf"(?V1){_EDGE}(?:\L<exact>|(?i:\L<any_case>)){_EDGE}"
 
 
 class Lexicon:
@@ -22,16 +24,9 @@ class Lexicon:
 
     def __init__(self, entries: Mapping[str, str]) -> None:
         self._entries = {" ".join(written.split()): said for written, said in entries.items()}
-        edge = _WORD_EDGE
-        # A list, which the matcher searches as a set. Scripts without spaces have no edges to keep.
-        bounds = rf"(?V1)(?!(?<={edge}){edge})(?:\L<exact>|(?i:\L<any_case>))(?!(?<={edge}){edge})"
-        lists = {
-            "exact": list(self._entries),
-            "any_case": [key for key in self._entries if key == key.lower()] or ["\0"],
-        }
-        self.rules = (
-            [rule(r"(?<=\S)(?:\s{2,}|\n)(?=\S)", " "), (regex.compile(bounds, **lists), self._said)] if entries else []
-        )
+        any_case = [written for written in self._entries if written == written.lower()]
+        pattern = regex.compile(_ENTRY, exact=list(self._entries) or ["\0"], any_case=any_case or ["\0"])
+        self.rules = [rule(r"(?<=\S)(?:\s{2,}|\n)(?=\S)", " "), (pattern, self._said)] if entries else []
 
     def _said(self, match: regex.Match[str]) -> str:
         return self._entries.get(match[0]) or self._entries.get(match[0].lower(), match[0])
