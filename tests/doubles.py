@@ -41,9 +41,9 @@ class FakeBackend:
             slots,
             ("default", "other"),
             frozenset({"inference_timesteps"} | ({"instructions"} if clones else set())),
-            True,
-            clones,
-            PATCH_S if clones else None,
+            gives_timing=True,
+            can_clone=clones,
+            token_s=PATCH_S if clones else None,
         )
         self.fixed_s, self.unit_s, self._max_batch, self._spend = fixed_s, unit_s, max_batch, spend
         self.streams = set()

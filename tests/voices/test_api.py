@@ -35,7 +35,7 @@ async def test_a_stored_voice_is_its_clip_before_and_after_a_restart(
 ):
     model = load_backend(Config(checkpoint=str(tiny_checkpoint), device="cpu"))
     clip, pieces, encode_piece = encoded("mp3", "libmp3lame", 44100), [], Clip.encode_piece
-    monkeypatch.setattr(Clip, "encode_piece", lambda self: pieces.append(1) or encode_piece(self))
+    monkeypatch.setattr(Clip, "encode_piece", lambda *inputs: pieces.append(1) or encode_piece(*inputs))
     async with serving(model, data_dir=str(tmp_path)) as url:
         await add(http, url, content=clip, **transcript)
         expected = (await speak(http, url, ref_audio=data_uri(clip), **transcript)).content

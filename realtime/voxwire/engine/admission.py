@@ -1,8 +1,9 @@
 """Decides which utterances get a slot, and which are refused."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
 
 from voxwire.backends.base import Work
 from voxwire.engine.costs import CostModel
@@ -20,8 +21,8 @@ class _Load:
     def __init__(self, costs: CostModel, jobs: Iterable[Job] = ()) -> None:
         self._costs = costs
         self._speeds: dict[Work, tuple[float, float]] = {}  # their sum, and the fastest
-        for (steady, speed), count in Counter((job.steady, job.speed) for job in jobs).items():
-            self.add(steady, speed, count)
+        for (steady, speed), alike in groupby(jobs, attrgetter("steady", "speed")):
+            self.add(steady, speed, len(list(alike)))
 
     def add(self, steady: Work, speed: float, count: int = 1) -> None:
         self._speeds = self._speeds_with(steady, speed, count)

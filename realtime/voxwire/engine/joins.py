@@ -25,7 +25,7 @@ class Joins:
 
     def begin(self, segment: Segment) -> None:
         self._onset = Onset(self._rate) if self._trims_silence and segment.spoken else None
-        self._pause_samples, self._quiet_samples = round(segment.pause_s * self._rate), 0
+        self._pause_samples, self._quiet_samples = round(segment.pause_s * self._rate) if segment.spoken else 0, 0
         self._is_starting = True
 
     def smooth(self, patch: Patch) -> Patch:

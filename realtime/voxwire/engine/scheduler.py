@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from operator import attrgetter
 
 from voxwire.backends.base import Kind, Work
@@ -36,13 +36,20 @@ class Scheduler:
         job.is_newcomer = job.clock.lead_s(now_s) <= needs_s
 
     def choose(self, running: Collection[Job], now_s: float) -> list[Job]:
-        ready = [job for job in running if self._ready_at_s(job) <= now_s]
+        far_ahead_s = now_s + self._config.max_lead_s
+        # The first test settles it for nearly all, and saves a call for each of hundreds.
+        ready = [
+            job
+            for job in running
+            if (job.blocked_since_s is None and job.clock.dry_at_s <= far_ahead_s) or self._ready_at_s(job) <= now_s
+        ]
         if not self._realtime:
             return _batch(sorted(ready, key=_served_at_s))
 
         playing, newcomers, background = list[Job](), list[Job](), list[Job]()
         for job in ready:
-            (background if not self._is_live(job, now_s) else newcomers if job.is_newcomer else playing).append(job)
+            is_live = job.live and (not job.runs_ahead or self._is_live(job, now_s))
+            (background if not is_live else newcomers if job.is_newcomer else playing).append(job)
         playing.sort(key=_deadline_s)
         background.sort(key=_served_at_s)
         if not background:
@@ -122,19 +129,9 @@ class Scheduler:
     def _deadlines_hold(self, batch: list[Job], playing: list[Job], now_s: float) -> bool:
         """If this batch runs first, can everyone who is listening still be served in deadline order?"""
         served = set(batch) if batch[0].work.audio_s else set()
-        steps = [_Step(batch[0].work.kind, sum(job.work.size for job in batch))]
-        filling: dict[Kind, _Step] = {}
-        for job in playing:
-            if job in served:
-                steps[0].due_s = min(steps[0].due_s, _deadline_s(job))
-                continue
-            for work in _works_to_audio(job):
-                step = filling.get(work.kind)
-                if step is None or step.streams == work.kind.max_batch:
-                    step = filling[work.kind] = _Step(work.kind, due_s=_deadline_s(job))
-                    steps.append(step)
-                step.streams += 1
-                step.size += work.size
+        due_s = next((_deadline_s(job) for job in playing if job in served), math.inf)
+        first = _Step(batch[0].work.kind, sum(job.work.size for job in batch), due_s=due_s)
+        steps = [first, *_planned([job for job in playing if job not in served])]
         ends_s = now_s + _MARGIN_S
         for step in steps:
             ends_s += _CAUTION * self._costs.cost_s(step.kind, step.size)
@@ -149,6 +146,25 @@ class _Step:
     size: float = 0.0
     streams: int = 0
     due_s: float = math.inf
+
+
+def _planned(jobs: list[Job]) -> list[_Step]:
+    """The steps that give each its next audio, in their order. Neighbours with the same work are counted at once."""
+    steps, filling = list[_Step](), dict[Kind, _Step]()
+    for _, run in groupby(jobs, attrgetter("work", "steady")):
+        alike = list(run)
+        for work in _works_to_audio(alike[0]):
+            placed = 0
+            while placed < len(alike):
+                step = filling.get(work.kind)
+                if step is None or step.streams == work.kind.max_batch:
+                    step = filling[work.kind] = _Step(work.kind, due_s=_deadline_s(alike[placed]))
+                    steps.append(step)
+                count = min(len(alike) - placed, work.kind.max_batch - step.streams)
+                step.streams += count
+                step.size += work.size * count
+                placed += count
+    return steps
 
 
 def _works_to_audio(job: Job) -> tuple[Work, ...]:

@@ -13,9 +13,9 @@ _BLOCK_S, _NEIGHBOURS = 0.002, 4
 _CLICK_RATIO, _MIN_CLICK = 30.0, 0.002
 _MAX_REPEAT_GAP_S = 3
 _CLIPPED_RUN = 3
-_LETTERS_PER_S = 7.5, 20.0  # the slowest and fastest that people read
+_LETTERS_PER_S = 10.0, 22.0  # slow and fast reading, a little over a factor of two apart
 _LETTERS_PER_CHARACTER = 3  # of Chinese or Japanese
-_SLACK_S = 0.1, 0.9  # a lone word is drawn out, and has silence after it
+_SLACK_S = 0.1, 0.7  # a lone word is drawn out, and has silence after it
 
 
 def find_faults(pcm: bytes, sample_rate: int, said: str) -> dict[str, int]:

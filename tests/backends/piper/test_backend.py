@@ -65,7 +65,7 @@ def test_audio_depends_on_the_seed_and_not_on_the_windows(piper):
 
 
 def test_streams_side_by_side_equal_each_alone_even_if_a_step_fails(piper, monkeypatch):
-    streams = [piper.open(Segment(text), 0, Options(seed=0)) for text in PROMPTS[6:8]]
+    streams = [piper.open(Segment(text), 0, Options(seed=0), lead_s=9.0) for text in PROMPTS[6:8]]
     heard, render, calls = {stream: [] for stream in streams}, piper._side_by_side.render, itertools.count()
     monkeypatch.setattr(piper._side_by_side, "render", lambda *inputs: 1 / 0 if next(calls) == 2 else render(*inputs))
     while running := [stream for stream in streams if not (heard[stream] and heard[stream][-1].last)]:
@@ -81,7 +81,9 @@ def test_streams_side_by_side_equal_each_alone_even_if_a_step_fails(piper, monke
         assert agreement_db(audio_of(piper, text), np.concatenate([patch.samples for patch in heard[stream]])) > 80
 
 
-def test_the_first_window_is_longer_in_company(piper):
+def test_the_first_window_is_longer_in_company(piper, monkeypatch):
+    monkeypatch.setattr(piper, "_windows", WindowPlan())
+
     def first_s():
         return next(patch.samples.size for patch in patches_of(piper, PROMPTS[4]) if patch.samples.size) / 22050
 

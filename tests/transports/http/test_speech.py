@@ -113,7 +113,7 @@ async def test_fields_as_clients_send_them(http, url, backend, caplog):
     response = await http.post(url + PATH, content=b"\xef\xbb\xbf" + json.dumps({"input": "1", **fields}).encode())
     assert (response.headers["X-Voice"], response.headers["X-Ignored"]) == (
         "other",
-        "cfg_value, instructions, language",
+        "cfg_value, instructions",
     )
     assert backend.options[-1][1].inference_timesteps == 4
     for _ in range(2):
