@@ -11,6 +11,7 @@ from voxwire.bench.plan import Plan, Results, Series
 from voxwire.errors import SetupError
 
 _MAX_GUESS = 64
+_SHARING_GAIN = 1.2  # of many streams over one, at least
 
 
 def run_plan(
@@ -44,7 +45,7 @@ def run_plan(
 
     if plan.finds_capacity:
         speed = sum(m.audio_s for m in results.alone[0].measurements) / max(results.alone[0].wall_s, 1e-3)
-        results.capacity = search_capacity(try_count, guess=min(max(1, round(speed)), _MAX_GUESS))
+        results.capacity = search_capacity(try_count, guess=min(max(1, round(_SHARING_GAIN * speed)), _MAX_GUESS))
     return results
 
 
