@@ -53,6 +53,13 @@ async def test_a_bad_break_fails_after_the_words_before_it(backend, client):
     assert backend.opened == ["First."]
 
 
+async def test_a_fault_in_reading_fails_one_utterance_and_hangs_nothing(client, monkeypatch):
+    monkeypatch.setattr("voxwire.text.normalizer.detect", lambda *_: 1 / 0)
+    with pytest.raises(SpeechError, match="could not be read"):
+        await (await client.speak("One. Two. Three. 4.")).read()
+    assert await (await client.speak("Fine.")).read()
+
+
 async def test_stalled_text_is_spoken_without_its_half_word(backend, client):
     utterance = await client.speak("Hello my fri", more=True)
     await eventually(lambda: backend.opened)

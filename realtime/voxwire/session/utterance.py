@@ -1,5 +1,6 @@
 """One utterance: its text on the way to the engine, and its audio on the way back."""
 
+import logging
 import math
 from typing import Literal
 
@@ -12,6 +13,8 @@ from voxwire.session.messages import Event
 from voxwire.session.outbox import Outbox
 from voxwire.text.reader import Reader
 from voxwire.text.segments import Segment
+
+_log = logging.getLogger(__name__)
 
 Reason = Literal["complete", "cancelled", "length_limit", "error"]
 
@@ -161,7 +164,10 @@ class Utterance:
             return None if self._text_error else self._reader.next_segment(self.has_stalled)
         except RequestError as error:
             self._text_error = error
-            return None
+        except Exception:  # Raised from a callback, it would leave the utterance hanging.
+            _log.exception("reading a text failed")
+            self._text_error = RequestError("internal", "the text could not be read; try normalize: false")
+        return None
 
     def _timing(self) -> Event | None:
         if not self.outbox.taken_s or self._first_packet_s is None:
