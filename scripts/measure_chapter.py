@@ -1,6 +1,6 @@
 """Compare a chapter of 50,000 characters with its first sentence: first packet, memory, and the pace of each fifth.
 
-    python scripts/measure_chapter.py [flags of voxwire serve]
+python scripts/measure_chapter.py [flags of voxwire serve]
 """
 
 import asyncio
