@@ -23,6 +23,7 @@ from voxwire.backends.voxcpm2.slots import Slots
 from voxwire.bench.figures import PATCH_S
 from voxwire.bench.random_model import random_networks
 from voxwire.settings import VoxCPM2Config
+from voxwire.text.reader import Reader, Style
 
 
 class Products(TorchFunctionMode):
@@ -84,6 +85,13 @@ def piper_operations(voice, path, text, length_scale):
     return operations, sum(chunk.audio_float_array.size for chunk in chunks) / voice.config.sample_rate
 
 
+def first_segment(text):
+    reader = Reader(Style("en"))
+    reader.append(text)
+    reader.flush(is_end=True)
+    return reader.next_segment().spoken
+
+
 def piper_figures(run, alone, _):
     from piper import PiperVoice
 
@@ -93,11 +101,12 @@ def piper_figures(run, alone, _):
     voice, firsts, totals = PiperVoice.load(path), {}, np.zeros(2)
     for text in {request["text"] for request in alone}:
         # Slower speech costs more only in the decoder, which tells it from the encoder.
-        (plain, plain_s), (slow, slow_s) = (piper_operations(voice, path, text, scale) for scale in (1.0, 1.5))
+        first = first_segment(text)
+        (plain, plain_s), (slow, slow_s) = (piper_operations(voice, path, first, scale) for scale in (1.0, 1.5))
         requests = [request for request in alone if request["text"] == text]
         needed = plain - (slow - plain) / (slow_s - plain_s) * (plain_s - requests[0]["first_audio_s"])
         firsts[text] = needed / median(request["first_packet_s"] for request in requests)
-        totals += plain, plain_s
+        totals += piper_operations(voice, path, text, 1.0)
     yield "first packet", [median(firsts.values())]
     yield "first packet, the two longest prompts", [median(firsts[text] for text in sorted(firsts, key=len)[-2:])]
     if run["capacity"]:

@@ -96,7 +96,7 @@ async def poisson(plan: Plan, transport: str, rate_per_s: float, progress: ShowP
 
 async def held(plan: Plan, transport: str, count: int, progress: ShowProgress) -> Series:
     """Listeners join one by one, and keep asking. The first underrun or failure ends the trial."""
-    series, ramp_s = Series(f"{transport}, {count} held"), min(RAMP_S, plan.hold_s)
+    series, ramp_s = Series(f"{transport}, trial of {count}"), min(RAMP_S, plan.hold_s)
 
     async def listen(speak: Speak, first: int) -> None:
         await asyncio.sleep(first * ramp_s / count)
