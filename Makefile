@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: serve test install browser
+.PHONY: serve test install browser nginx
 
 # Flags go in ARGS: make serve ARGS="--port 9000"
 serve: .venv/serve.stamp
 	$(BIN)/voxwire serve $(ARGS)
 
-test: install browser
+test: install browser nginx
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -26,6 +26,13 @@ browser: install
 		$(BIN)/playwright install chromium; \
 	fi
 
+# One test runs configs/nginx.conf.
+nginx:
+	@PATH="$$PATH:/usr/sbin"; command -v nginx && exit; \
+	command -v apt-get >/dev/null || { echo "The tests need nginx: install it, and run this again."; exit 1; }; \
+	as_root=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+	$$as_root apt-get update && $$as_root apt-get install --yes nginx-light
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "voxwire needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
@@ -35,6 +42,6 @@ $(BIN)/pip:
 	touch $@
 
 .venv/install.stamp: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) --editable '.[piper,voxcpm,aligner,whisper,pipecat,livekit,plot,dev]'
+	$(PIP) --editable '.[piper,voxcpm,aligner,whisper,pipecat,livekit,plot,cluster,dev]'
 	$(PIP) --no-deps voxcpm
 	touch $@ .venv/serve.stamp

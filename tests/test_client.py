@@ -53,5 +53,5 @@ async def test_a_server_that_goes_away_is_an_error_and_not_a_hang(backend):
     async with serving(backend) as url:
         reader = asyncio.create_task(read_forever(url))
         await heard.wait()
-    with pytest.raises(SpeechError, match="connection closed"):
+    with pytest.raises(SpeechError, match="shutting down"):
         await reader

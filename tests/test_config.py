@@ -46,6 +46,27 @@ def test_a_mistake_is_named_with_its_source(tmp_path, source, message):
         load(tmp_path, **source)
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"text": "api_key = 31415926"},
+        {"text": 'api_key = "3141 5926"'},
+        {"text": '[keys]\napp = "31415926"'},
+        {"text": '[keys.a]\nsecret = "31415926"\n[keys.b]\nsecret = "31415926"'},
+        {"text": '[keys."../a"]\nsecret = "31415926"'},
+        {"environment": {"VOXWIRE_KEYS": '{"app": {"secret": "31415926"'}},
+    ],
+)
+def test_a_mistake_in_a_key_does_not_show_it(tmp_path, source):
+    with pytest.raises(SetupError, match="key") as refusal:
+        load(tmp_path, **source)
+    assert "3141" not in str(refusal.value)
+
+
+def test_a_key_of_digits_is_text(tmp_path):
+    assert load(tmp_path, environment={"VOXWIRE_API_KEY": "1e5"}).api_key == "1e5"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_as_windows_saves_them(tmp_path, encoding):
     assert load(tmp_path, "port = 7\r\n", encoding=encoding).port == 7
@@ -56,7 +77,9 @@ def test_a_kubernetes_service_of_our_name_sets_nothing():
     assert load_config(None, links, {}) == Config()
 
 
-@pytest.mark.parametrize(("name", "model"), [("cpu", "piper"), ("gpu", "voxcpm2"), ("livetalking", "auto")])
+@pytest.mark.parametrize(
+    ("name", "model"), [("cpu", "piper"), ("gpu", "voxcpm2"), ("livetalking", "auto"), ("production", "auto")]
+)
 def test_the_shipped_files_load(name, model):
     assert load_config(ROOT / "configs" / f"{name}.toml", {}, {}).model == model
 

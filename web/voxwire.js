@@ -13,13 +13,13 @@ const TICK_MS = 10; // a timer, since animation frames stop in a hidden tab
 const MAX_PIECE_CHARS = 8000; // a data channel's messages hold 64 kB
 
 /** Call it from a click or a key press: browsers allow sound only then. */
-export async function connect({ url = new URL(".", import.meta.url), transport = "websocket" } = {}) {
+export async function connect({ url = new URL(".", import.meta.url), transport = "websocket", token } = {}) {
   if (!Object.hasOwn(TRANSPORTS, transport)) {
     throw new VoxwireError("invalid_request", `transport must be "websocket" or "webrtc", got "${transport}"`);
   }
   const base = new URL(url, location.href);
   base.pathname = base.pathname.replace(/\/?$/, "/");
-  return Client._open(TRANSPORTS[transport], base);
+  return Client._open(TRANSPORTS[transport], base, token);
 }
 
 class Client extends EventTarget {
@@ -40,9 +40,9 @@ class Client extends EventTarget {
   #isReady = deferred();
   #lost = null;
 
-  static async _open(openLink, base) {
+  static async _open(openLink, base, token) {
     const client = new Client();
-    await client.#connect(openLink, base);
+    await client.#connect(openLink, base, token);
     return client;
   }
 
@@ -78,13 +78,14 @@ class Client extends EventTarget {
     this.#end(new VoxwireError("connection", "The connection was closed."), false);
   }
 
-  async #connect(openLink, base) {
+  async #connect(openLink, base, token) {
     let stage = "The browser did not allow sound. Connect from a click or a key press.";
     const deadline = setTimeout(() => this.#end(new VoxwireError("connection", stage), false), CONNECT_TIMEOUT_MS);
     const opening = async () => {
       await this.#context.resume();
       this.#link = await openLink({
         base,
+        token,
         context: this.#context,
         signal: this.#closing.signal,
         playhead: this.#playhead,

@@ -28,10 +28,15 @@ _READY_TIMEOUT_S = 10
 class SpeechError(Exception):
     """`code` is one of the protocol's, or `connection` if the server could not be reached or went away."""
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: str, message: str, retry_after_s: int | None = None) -> None:
         super().__init__(f"{code}: {message}")
         self.code = code
         self.message = message
+        self.retry_after_s = retry_after_s
+
+
+def _error_in(fields: dict[str, Any]) -> SpeechError:
+    return SpeechError(fields["code"], fields["message"], fields.get("retry_after_s"))
 
 
 class Utterance:
@@ -133,19 +138,20 @@ class Client:
 
     async def _listen(self) -> None:
         speaking: Utterance | None = None
-        cause = "by this client"
+        cause, farewell = "by this client", ""
         try:
             while True:
                 frame = await self._socket.recv()
                 if isinstance(frame, str):
                     event = json.loads(frame)
                     speaking = self._open.get(event["id"]) if event["type"] == "start" else speaking
+                    farewell = f" ({event['message']})" if event["type"] == "error" and "id" not in event else ""
                     self._on_event(event)
                 elif speaking:
                     speaking._packets.append(frame)
                     speaking._changed.set()
         except websockets.ConnectionClosed as error:
-            cause = str(error)
+            cause = f"{error}{farewell}"
         finally:
             self._lost = SpeechError("connection", f"the connection closed: {cause}")
             for utterance in self._open.values():
@@ -160,7 +166,7 @@ class Client:
             self._open[event["id"]].marks.append(event)
         elif event["type"] == "done" and event["id"] in self._open:
             error = event.get("error")
-            self._open.pop(event["id"])._finish(event, SpeechError(error["code"], error["message"]) if error else None)
+            self._open.pop(event["id"])._finish(event, _error_in(error) if error else None)
         elif self._cancels and event["type"] in ("cancelled", "error"):
             id_, answer = self._cancels[0]
             is_answer = id_ == event.get("id", "") or (id_ is None and event["type"] == "cancelled")
@@ -172,11 +178,11 @@ class Client:
             if event["type"] == "cancelled":
                 answer.set_result(event)
             else:
-                answer.set_exception(SpeechError(event["code"], event["message"]))
+                answer.set_exception(_error_in(event))
 
 
 @contextlib.asynccontextmanager
-async def connect(url: str = _DEFAULT_URL) -> AsyncIterator[Client]:
+async def connect(url: str = _DEFAULT_URL, *, api_key: str | None = None) -> AsyncIterator[Client]:
     """`url` is the server's, as `http://host:port` or as `ws://host:port/v1/stream`.
 
     It may also be a WebRTC call's `Location`. Then the audio goes to the call, and utterances yield none.
@@ -184,12 +190,15 @@ async def connect(url: str = _DEFAULT_URL) -> AsyncIterator[Client]:
     async with contextlib.AsyncExitStack() as stack:
         try:
             async with asyncio.timeout(_READY_TIMEOUT_S):
-                socket = await stack.enter_async_context(websockets.connect(_stream_url(url), compression=None))
+                opening = websockets.connect(
+                    _stream_url(url), compression=None, additional_headers=_authorization(api_key)
+                )
+                socket = await stack.enter_async_context(opening)
                 first = json.loads(await socket.recv())
         except (OSError, ValueError, websockets.WebSocketException) as error:
             raise SpeechError("connection", f"cannot reach voxwire at {url}: {str(error) or 'no answer'}") from error
         if first["type"] != "ready":
-            raise SpeechError(first["code"], first["message"])
+            raise _error_in(first)
         client = Client(socket, first)
         listening = asyncio.create_task(client._listen())
         try:
@@ -198,6 +207,10 @@ async def connect(url: str = _DEFAULT_URL) -> AsyncIterator[Client]:
             # It keeps reading while the socket closes, or unread audio would hold up the server's answer.
             await socket.close()
             await listening
+
+
+def _authorization(api_key: str | None) -> dict[str, str]:
+    return {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
 
 
 def _stream_url(url: str) -> str:

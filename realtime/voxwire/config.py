@@ -16,6 +16,8 @@ from voxwire.errors import SetupError
 from voxwire.settings import EngineConfig, VoxCPM2Config
 from voxwire.validation import Strict, explain, field_paths, field_types, from_table, suggestion
 
+DEFAULT_KEY = "default"  # the name of `api_key`, and the owner of the voices on a server with no keys
+
 _PREFIX = "VOXWIRE_"
 # Kubernetes sets these in every pod that can see a Service named voxwire.
 _SERVICE_LINK = re.compile(r"VOXWIRE_(.*_)?(SERVICE_(HOST|PORT).*|PORT_\d+_(TCP|UDP).*)|.*PORT=(tcp|udp)://.*")
@@ -26,6 +28,56 @@ class LimitsConfig(Strict):
     max_message_bytes: int = Field(2 * 1024 * 1024, ge=1024)
     max_queued_utterances: int = Field(64, ge=1)
     text_timeout_s: float = Field(60.0, gt=0)
+    max_connections: int = Field(1024, ge=1)
+    idle_timeout_s: float = Field(600.0, gt=0)
+    header_timeout_s: float = Field(10.0, gt=0)
+    drain_timeout_s: float = Field(25.0, ge=0)
+
+
+def _secret(text: str) -> str:
+    if not re.fullmatch("[!-~]+", text):
+        raise ValueError("should be letters, digits and punctuation in ASCII, with no spaces")
+    return text
+
+
+def _key_name(text: str) -> str:
+    if not re.fullmatch("[a-z0-9][a-z0-9_-]{0,31}", text):
+        raise ValueError("a key's name should be 1 to 32 small letters, digits, - and _")
+    return text
+
+
+class KeyLimits(Strict):
+    max_streams: int | None = Field(None, ge=1)
+    max_connections: int | None = Field(None, ge=1)
+    requests_per_minute: int | None = Field(None, ge=1)
+    characters_per_minute: int | None = Field(None, ge=1)
+
+
+class Key(KeyLimits):
+    secret: Annotated[str, AfterValidator(_secret)] = Field(repr=False)
+
+
+class TlsConfig(Strict):
+    certificate: str | None = Field(None, min_length=1)
+    private_key: str | None = Field(None, min_length=1)
+
+
+class LogConfig(Strict):
+    format: Literal["text", "json"] = "text"
+    text: bool = False
+
+
+class CacheConfig(Strict):
+    max_mb: float = Field(0.0, ge=0)
+
+
+class ClusterConfig(Strict):
+    ray_address: str | None = Field(None, min_length=1)
+    min_replicas: int = Field(1, ge=1)
+    max_replicas: int | None = Field(None, ge=1)
+    streams_per_replica: int = Field(32, ge=1)
+    scale_up_delay_s: float = Field(10.0, ge=0)
+    scale_down_delay_s: float = Field(600.0, ge=0)
 
 
 def _entry(text: str) -> str:
@@ -57,6 +109,12 @@ def _origin(text: str) -> str:
     if not re.fullmatch(r"\*|null|[a-z][a-z-]*://[^/\s*]+", text):
         raise ValueError("should be an origin such as https://example.com, with no path, or *")
     return text
+
+
+def _host_name(text: str) -> str:
+    if not re.fullmatch(r"\*|(\*\.)?[\w.-]+", text, re.ASCII):
+        raise ValueError("should be a name such as tts.example.com or *.example.com, with no scheme or port, or *")
+    return text.lower()
 
 
 class IceServer(Strict):
@@ -116,7 +174,17 @@ class Config(Strict):
     host: str = Field("127.0.0.1", min_length=1)
     port: int = Field(8091, ge=0, le=65535)
     data_dir: str = Field(default_factory=_default_data_dir, min_length=1)
+    storage_options: dict[str, Any] = Field(default_factory=dict, repr=False)
+    api_key: Annotated[str, AfterValidator(_secret)] | None = Field(None, repr=False)
+    keys: dict[Annotated[str, AfterValidator(_key_name)], Key] = Field(default_factory=dict)
+    require_key: bool = False
+    allow_no_key: bool = False
+    allowed_hosts: list[Annotated[str, AfterValidator(_host_name)]] = Field(default_factory=list)
     cors_origins: list[Annotated[str, AfterValidator(_origin)]] = Field(default_factory=list)
+    tls: TlsConfig = TlsConfig()
+    log: LogConfig = LogConfig()
+    cache: CacheConfig = CacheConfig()
+    cluster: ClusterConfig = ClusterConfig()
     engine: Annotated[EngineConfig, from_table(EngineConfig)] = EngineConfig()
     limits: LimitsConfig = LimitsConfig()
     text: TextConfig = TextConfig()
@@ -131,6 +199,20 @@ class Config(Strict):
         if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?", device):
             raise ValueError("should be auto, cpu, mps, cuda or cuda:N")
         return device
+
+    @model_validator(mode="after")
+    def _distinct_keys(self) -> "Config":
+        if self.api_key and DEFAULT_KEY in self.keys:
+            raise ValueError(f"api_key is the key named {DEFAULT_KEY}, so it cannot go with keys.{DEFAULT_KEY}")
+        names: dict[str, str] = {}
+        for name, key in self.all_keys.items():
+            if (other := names.setdefault(key.secret, name)) != name:
+                raise ValueError(f"the keys {other} and {name} have the same secret")
+        return self
+
+    @property
+    def all_keys(self) -> dict[str, Key]:
+        return ({DEFAULT_KEY: Key(secret=self.api_key)} if self.api_key else {}) | self.keys
 
 
 def load_config(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, object]) -> Config:
@@ -177,7 +259,7 @@ def _assign(settings: dict[str, Any], path: str, text: str) -> None:
     for section in sections:
         settings, model = settings.setdefault(section, {}), field_types(model)[section]
     annotation = field_types(model)[key]
-    is_string = annotation in (str, str | None) or get_origin(annotation) is Literal
+    is_string = path == "api_key" or annotation in (str, str | None) or get_origin(annotation) is Literal
     try:
         settings[key] = text if is_string else json.loads(text)
     except ValueError:

@@ -1,4 +1,4 @@
-"""The two kinds of failure that are explained to people, not dumped as tracebacks."""
+"""The kinds of failure that are explained to people, not dumped as tracebacks."""
 
 import importlib.util
 from typing import Literal
@@ -19,15 +19,20 @@ Code = Literal[
 class RequestError(Exception):
     """Ends one message or utterance. The client sees the code and the message."""
 
-    def __init__(self, code: Code, message: str, param: str | None = None) -> None:
+    def __init__(self, code: Code, message: str, param: str | None = None, retry_after_s: int | None = None) -> None:
         super().__init__(message)
         self.code: Code = code
         self.message = message
         self.param = param  # the field at fault, where one is
+        self.retry_after_s = retry_after_s or (1 if code in ("overloaded", "rate_limited") else None)
 
 
 class SetupError(Exception):
     """Ends a command. The operator sees the message."""
+
+
+class EngineLost(SetupError):
+    """The model can no longer speak, so the process must end, whatever its threads are doing."""
 
 
 def quoted(value: object, max_chars: int = 60) -> str:

@@ -1,4 +1,4 @@
-"""The most memory that this process has held."""
+"""The memory that this process holds."""
 
 import sys
 from pathlib import Path
@@ -6,12 +6,14 @@ from pathlib import Path
 
 def peak_memory_mb() -> dict[str, int | None]:
     """`vram` is what torch has reserved, and None without a CUDA GPU in use."""
-    torch = sys.modules.get("torch")
-    uses_cuda = torch is not None and hasattr(torch, "cuda") and torch.cuda.is_initialized()
-    vram_bytes = (
-        sum(map(torch.cuda.max_memory_reserved, range(torch.cuda.device_count()))) if torch and uses_cuda else 0
-    )
-    return {"ram": round(_peak_resident_bytes() / 1e6), "vram": round(vram_bytes / 1e6) or None}
+    return {"ram": round(_peak_resident_bytes() / 1e6), "vram": round(vram_bytes(at_peak=True) / 1e6) or None}
+
+
+def vram_bytes(at_peak: bool = False) -> int:
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    if cuda is None or not cuda.is_initialized():
+        return 0
+    return int(sum(map(cuda.max_memory_reserved if at_peak else cuda.memory_reserved, range(cuda.device_count()))))
 
 
 def _peak_resident_bytes() -> int:

@@ -15,6 +15,7 @@ Preset = Literal["few_steps", "quick_start", "int8"]
 class EngineConfig:
     queue_timeout_s: float = field(default=3.0, metadata={"gt": 0})
     read_timeout_s: float = field(default=30.0, metadata={"gt": 0})
+    stuck_timeout_s: float = field(default=30.0, metadata={"gt": 0})
     max_lead_s: float = field(default=10.0, metadata={"ge": 1})
     max_load: float = field(default=0.8, metadata={"gt": 0, "le": 1})
     max_waiting: int = field(default=1024, metadata={"ge": 1})

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, cr
 from voxwire.errors import quoted
 
 _MAX_PROBLEMS = 5
+_SECRET_FIELDS = {"api_key", "keys", "ice_servers", "storage_options"}
 
 
 class Strict(BaseModel):
@@ -32,8 +33,8 @@ def explain(error: ValidationError, model: type, noun: str = "field") -> str:
             problems.append(f"{name} is required")
         else:
             rule = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-            # A whole table may hold a secret.
-            got = "" if isinstance(problem["input"], dict) else f", got {quoted(problem['input'])}"
+            may_be_secret = isinstance(problem["input"], dict) or not _SECRET_FIELDS.isdisjoint(problem["loc"])
+            got = "" if may_be_secret else f", got {quoted(problem['input'])}"
             problems.append(f"{name}: {rule}{got}" if name else rule)
     return "; ".join(problems)
 

@@ -65,7 +65,6 @@ def test_a_server_that_is_not_there_is_named():
         (["--json", "no/such/folder/run.json"], "a folder that exists"),
         (["--plot", "run.txt"], "must end in one of .png"),
         (["--clip", "no such clip.wav"], "no such file"),
-        (["--api-key", "k"], "needs --transport http"),
         (["--fields", '{"input": "x"}'], "cannot set input"),
         (["--simulate", "--json", "run.json"], "only prints"),
     ],

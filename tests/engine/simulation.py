@@ -20,13 +20,13 @@ SLOW = {"fixed_s": 0.3, "unit_s": 0.1, "slots": 4, "max_batch": 4}
 
 
 class Simulation:
-    def __init__(self, model, **config):
+    def __init__(self, model, keys=1, **config):
         self.now_s = 0.0
         self.backend = FakeBackend(**model, spend=self._spend)
         costs = warm_up(self.backend, lambda: self.now_s)
         self.now_s = 0.0
         self.backend.batches.clear()
-        self.engine = Engine(self.backend, costs, EngineConfig(**config), lambda: self.now_s)
+        self.engine = Engine(self.backend, costs, EngineConfig(**config), lambda: self.now_s, keys)
         self._agenda, self._order = [], itertools.count()
 
     def at(self, time_s, action):
@@ -74,12 +74,13 @@ class Speech:
         then=None,
         ahead=False,
         voice="default",
+        owner="",
     ):
         self._listener, self._simulation = listener, listener.simulation
         self.more, self._reads, self._word, self._then = more, reads, word, then
         options = Options(0, inference_timesteps=steps)
         self.job = Job(listener.engine_clock, Voice(voice), options, self._on_report, live, speed, runs_ahead=ahead)
-        self._segments = 0
+        self.job.owner, self._segments = owner, 0
         self.asked_at_s = self.first_packet_s = self.ended_at_s = self.error = None
         self.audio_s = self.max_lead_s = 0.0
         self.underruns = 0

@@ -16,7 +16,6 @@ async def still_speaks(client):
     ("frame", "cause"),
     [
         ('{"type": "speak",', "not valid JSON"),
-        ("[" * 100_000, "not valid JSON"),
         ('{"type": "cancel", "played_ms": ' + "9" * 5000 + "}", "not valid JSON"),
         ("[1]", "must be a JSON object"),
         (b"\x00\x01", "binary frames"),

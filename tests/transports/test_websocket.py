@@ -31,7 +31,7 @@ async def test_utterances_are_spoken_in_order_each_with_its_timing(url):
         await client.send("speak", id="a", text="1 2 3. 4 5.")
         await client.send("speak", text="6 7", voice=None)
         first, second = await client.until("done"), await client.until("done")
-    assert client.log[1] == {"type": "start", "id": "a", "sample_rate": 48000, "format": "s16le"}
+    assert client.log[1] == {"type": "start", "id": "a", "sample_rate": 48000, "format": "s16le", "ai_generated": True}
     assert (levels(client.audio("a")), levels(client.audio(second["id"]))) == ([1, 2, 3, 4, 5], [6, 7])
     assert (first["reason"], first["audio_ms"], "error" in first) == ("complete", 800, False)
     timing = first["timing"]

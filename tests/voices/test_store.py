@@ -13,12 +13,16 @@ from tests.doubles import FakeBackend
 from tests.recordings import pitch_hz, speech_like, wav
 from voxwire.config import VoicesConfig
 from voxwire.errors import RequestError
+from voxwire.voices.files import open_files
 from voxwire.voices.library import Library, Upload
-from voxwire.voices.store import Store
+
+KEY = "default"
 
 
 def library(folder):
-    return Library(Store(folder), VoicesConfig(), FakeBackend(clones=True).capabilities)
+    voices = Library(open_files(str(folder), {}), [KEY], VoicesConfig(), FakeBackend(clones=True).capabilities)
+    voices.check_store()
+    return voices
 
 
 def upload(hz, transcript=None):
@@ -28,10 +32,13 @@ def upload(hz, transcript=None):
 def heard(folder):
     """The pitch of the one voice, and the consent that goes with it."""
     voices = library(folder)
-    if not voices.records:
+    records, damaged = asyncio.run(voices.records(KEY))
+    assert not damaged
+    if not records:
         return None
-    recording = voices.get("a").reference
-    return round(pitch_hz(recording.samples, recording.sample_rate)), voices.records[0].sample.consent.statement
+    recording, statement = asyncio.run(voices.get(KEY, "a")).reference, records[0].sample.consent.statement
+    assert statement in [consent.statement for consent in asyncio.run(voices.consents(KEY, None))[0]]
+    return round(pitch_hz(recording.samples, recording.sample_rate)), statement
 
 
 def change_until_killed(folder, action, lives):
@@ -43,12 +50,12 @@ def change_until_killed(folder, action, lives):
             os.kill(os.getpid(), signal.SIGKILL)
 
     sys.addaudithook(die_in_time)
-    asyncio.run(voices.add("a", None, upload(300)) if action == "replace" else voices.delete("a"))
+    asyncio.run(voices.add(KEY, "a", None, upload(300)) if action == "replace" else voices.delete(KEY, "a"))
 
 
 @pytest.mark.parametrize(("action", "after"), [("replace", (300, "consent 300")), ("delete", None)])
 def test_a_kill_at_any_moment_leaves_the_old_voice_or_the_new(tmp_path, action, after):
-    asyncio.run(library(tmp_path / "before").add("a", None, upload(200)))
+    asyncio.run(library(tmp_path / "before").add(KEY, "a", None, upload(200)))
     outcomes = []
     for lives in itertools.count():
         folder = shutil.copytree(tmp_path / "before", tmp_path / str(lives))
@@ -62,19 +69,19 @@ def test_a_kill_at_any_moment_leaves_the_old_voice_or_the_new(tmp_path, action, 
     assert len(list((folder / "voices").iterdir())) == (2 if after else 0)
 
 
-def test_format_version_1_opens_whole():
+async def test_format_version_1_opens_whole():
     voices = library(Path(__file__).with_name("format_1"))
-    described, recorded = voices.records
-    assert (described.name, voices.get("CALM").description) == ("Calm", "a calm, low voice")
+    (described, recorded), _ = await voices.records(KEY)
+    assert (described.name, (await voices.get(KEY, "CALM")).description) == ("Calm", "a calm, low voice")
     assert (recorded.name, recorded.sample.consent.statement) == ("声音", "consent 200")
-    voice = voices.get("声音")
+    voice = await voices.get(KEY, "声音")
     assert (voice.prompt_text, round(pitch_hz(voice.prompt.samples, 8000))) == ("Hello. ", 200)
 
 
 async def test_damage_costs_one_voice_and_strays_are_cleared(tmp_path, caplog):
     folder, files = tmp_path / "voices", {}
     for name in ("good", "record", "recording", "future"):
-        await library(tmp_path).add(name, None, upload(200))
+        await library(tmp_path).add(KEY, name, None, upload(200))
         files[name] = sorted(set(folder.iterdir()).difference(*files.values()), key=lambda file: file.suffix)
     files["record"][0].write_text("{")
     files["recording"][1].write_bytes(b"RIFF")
@@ -86,8 +93,13 @@ async def test_damage_costs_one_voice_and_strays_are_cleared(tmp_path, caplog):
     for file in folder.iterdir():
         os.utime(file, (0, 0))
     voices = library(tmp_path)
-    assert ([record.name for record in voices.records], set(folder.iterdir())) == (["good", "recording"], kept)
+    records, damaged = await voices.records(KEY)
+    assert ([record.name for record in records], set(folder.iterdir())) == (["good", "recording"], kept)
+    assert set(damaged) == {f"voices/{files[name][0].name}" for name in ("record", "future")}
     assert "needs a newer voxwire" in caplog.text
-    assert voices.get("good").reference
-    with pytest.raises(RequestError, match="damaged"):
-        voices.get("recording")
+    assert (await voices.get(KEY, "good")).reference
+    for name in ("record", "recording"):
+        with pytest.raises(RequestError, match=f"the {name} of '{name}' is damaged"):
+            await voices.find(KEY, name)
+        await voices.delete(KEY, name)
+        assert not any(file.exists() for file in files[name])

@@ -144,3 +144,21 @@ async def test_voices_are_added_from_a_file_the_microphone_or_words_and_deleted(
         page.on("dialog", lambda dialog: dialog.accept())
         await page.get_by_label("Delete 文件").click()
         await expect(page.locator("#voice option")).to_have_text(["default", "other", "mic", "words"])
+
+
+async def test_it_asks_for_the_key_and_speaks_with_tokens(page, tmp_path):
+    key, sockets = "k" * 32, []
+    page.on("websocket", lambda socket: sockets.append(socket.url))
+    async with serving(FakeBackend(clones=True), api_key=key, data_dir=str(tmp_path)) as url:
+        await page.goto(url)
+        await expect(page.locator("#server")).to_contain_text("needs its API key")
+        await page.click("#speak")
+        await expect(page.locator("#problem")).to_contain_text("API key is missing or wrong")
+        await page.fill("#key", key)
+        await expect(page.locator("#voice option")).to_have_text(["default", "other"])
+        for transport in ("websocket", "webrtc"):
+            await page.fill("#text", f"TONE {transport}")
+            await page.select_option("#transport", transport)
+            await page.click("#speak")
+            await expect(page.locator("#words .said")).to_have_text(f"TONE {transport}")
+    assert ("?token=" in sockets[-1], key in str(sockets)) == (True, False)

@@ -6,9 +6,10 @@ const STATS_MS = 200;
 const GATHER_TIMEOUT_MS = 2000;
 const OPUS_DELAY_MS = 6.5;
 
-export async function openWebRtc({ base, context, signal, playhead, ifStuck, onEvent, onLost }) {
+export async function openWebRtc({ base, token, context, signal, playhead, ifStuck, onEvent, onLost }) {
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
   const request = (url, options) =>
-    fetch(url, { signal, ...options }).catch(() => {
+    fetch(url, { signal, headers, ...options }).catch(() => {
       throw unreachable(base);
     });
   const endpoint = new URL("v1/webrtc", base);
@@ -38,15 +39,15 @@ export async function openWebRtc({ base, context, signal, playhead, ifStuck, onE
   await peer.setLocalDescription();
   // Without STUN or TURN there is nothing to wait for: the server learns our address from our probes.
   if (iceServers.length) await gathered(peer);
-  const headers = { "Content-Type": "application/sdp" };
-  const response = await request(endpoint, { method: "POST", headers, body: peer.localDescription.sdp });
+  const offer = { headers: { ...headers, "Content-Type": "application/sdp" }, body: peer.localDescription.sdp };
+  const response = await request(endpoint, { method: "POST", ...offer });
   if (!response.ok) {
     const { error } = await response.json().catch(() => ({}));
     throw new VoxwireError(error?.code ?? "connection", error?.message ?? `The server answered ${response.status}.`);
   }
   // By its last part, so that it holds behind a proxy that adds a prefix.
   const callUrl = `${endpoint}/${response.headers.get("Location").split("/").pop()}`;
-  const hangUp = () => fetch(callUrl, { method: "DELETE", keepalive: true }).catch(() => {});
+  const hangUp = () => fetch(callUrl, { method: "DELETE", headers, keepalive: true }).catch(() => {});
   signal.addEventListener("abort", hangUp);
   addEventListener("pagehide", hangUp, { signal });
   ifStuck(blocked);

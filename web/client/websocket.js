@@ -2,7 +2,7 @@
 
 import { unreachable, VoxwireError } from "./error.js";
 
-export async function openWebSocket({ base, context, signal, playhead, ifStuck, onEvent, onAudio, onLost }) {
+export async function openWebSocket({ base, token, context, signal, playhead, ifStuck, onEvent, onAudio, onLost }) {
   if (!context.audioWorklet) {
     throw new VoxwireError(
       "unsupported",
@@ -22,7 +22,8 @@ export async function openWebSocket({ base, context, signal, playhead, ifStuck, 
     else playhead.play(id, ms, heardAtMs(context, frame / context.sampleRate));
   };
 
-  const socket = new WebSocket(new URL("v1/stream", base).href.replace(/^http/, "ws"));
+  const query = token ? `?${new URLSearchParams({ token })}` : ""; // A WebSocket cannot carry a header.
+  const socket = new WebSocket(new URL(`v1/stream${query}`, base).href.replace(/^http/, "ws"));
   socket.binaryType = "arraybuffer";
   signal.addEventListener("abort", () => socket.close());
   const stopped = new Set(); // cancelled here, while their audio may still be on its way

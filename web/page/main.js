@@ -2,6 +2,7 @@
 
 import { connect } from "../voxwire.js";
 import { animateFace } from "./face.js";
+import { token } from "./key.js";
 import { Recording, tap } from "./recording.js";
 import { watchServer } from "./server.js";
 import { showTimeline } from "./timeline.js";
@@ -13,6 +14,8 @@ const EXPLANATIONS = {
   unsupported: "That cannot be done here",
   too_large: "That is too much text",
   unknown_voice: "That voice is gone",
+  unauthorized: "The API key is missing or wrong",
+  rate_limited: "That is over this key's limit",
   timeout: "That took too long",
   internal: "The server failed",
 };
@@ -36,6 +39,7 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") $("interrupt").click();
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("form").requestSubmit();
 });
+$("key").addEventListener("input", hangUp);
 watchServer();
 
 async function speak() {
@@ -81,7 +85,7 @@ async function trickle(text, utterance, mine) {
 async function interrupt() {
   const mine = turn;
   finish();
-  const { heard_text: heard } = await (await connection.client).cancel();
+  const { heard_text: heard } = (await (await connection?.client)?.cancel()) ?? {};
   if (turn !== mine) return;
   mine.heardChars = [...(heard ?? "")].length;
   transcript.rest(mine.heardChars);
@@ -98,13 +102,20 @@ function finish() {
 
 function clientFor(transport) {
   if (connection?.transport !== transport) {
-    connection?.client.then((client) => client.close(), () => {});
+    hangUp();
     const mine = (connection = { transport });
     const forget = () => connection === mine && (connection = null);
-    mine.client = connect({ transport }).then((client) => listenTo(client, forget));
+    mine.client = token()
+      .then((token) => connect({ transport, token }))
+      .then((client) => listenTo(client, forget));
     mine.client.catch(forget);
   }
   return connection.client;
+}
+
+function hangUp() {
+  connection?.client.then((client) => client.close(), () => {});
+  connection = null;
 }
 
 function listenTo(client, onClose) {

@@ -1,6 +1,7 @@
 // Keeps an utterance's audio, for saving as a WAV file.
 
 const SAMPLE_RATE = 48000;
+const LABEL = "AI-generated speech, by voxwire\0";
 
 export class Recording {
   #chunks = [];
@@ -19,7 +20,8 @@ export class Recording {
     const u32 = (...values) => Uint32Array.from(values);
     const u16 = (...values) => Uint16Array.from(values);
     const format = [u32(16), u16(1, 1), u32(SAMPLE_RATE, 2 * SAMPLE_RATE), u16(2, 16)];
-    const parts = ["RIFF", u32(36 + bytes), "WAVEfmt ", ...format, "data", u32(bytes), ...this.#chunks];
+    const tag = new Blob(["LIST", u32(12 + LABEL.length), "INFOICMT", u32(LABEL.length), LABEL]);
+    const parts = ["RIFF", u32(36 + bytes + tag.size), "WAVEfmt ", ...format, "data", u32(bytes), ...this.#chunks, tag];
     const href = URL.createObjectURL(new Blob(parts, { type: "audio/wav" }));
     Object.assign(document.createElement("a"), { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);

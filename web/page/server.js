@@ -1,6 +1,7 @@
 // Watches the server, and shows only the controls that its model supports.
 
 import { addToChart } from "./chart.js";
+import { askForKey, authorization } from "./key.js";
 import { showVoices } from "./voices.js";
 
 const POLL_MS = 1000;
@@ -10,15 +11,20 @@ export async function watchServer() {
   let described = null;
   for (;;) {
     try {
-      const health = await (await fetch("health", { signal: AbortSignal.timeout(5000) })).json();
-      const isHealthy = health.status === "healthy";
+      const headers = authorization();
+      const health = await (await fetch("health", { headers, signal: AbortSignal.timeout(5000) })).json();
+      const isHealthy = Boolean(health.model);
+      const needsKey = health.status === "healthy" && !isHealthy;
+      const view = isHealthy ? JSON.stringify([health.model, headers]) : null; // Each key has its own voices.
+      askForKey(needsKey);
       if (isHealthy) {
-        if (described !== health.model) await describe(health);
+        if (described !== view) await describe(health);
         addToChart(health);
       }
-      described = isHealthy ? health.model : null;
+      described = view;
       const pace = health.realtime ? "in real time" : "slower than real time here, so expect gaps";
-      show(isHealthy ? `${health.model}, ${pace}` : "The model is still loading…", isHealthy);
+      const problem = needsKey ? "This server needs its API key." : `Not ready: ${health.message}`;
+      show(isHealthy ? `${health.model}, ${pace}` : problem, isHealthy);
     } catch {
       described = null;
       show("The server does not answer. Is it still running?", false);

@@ -1,5 +1,7 @@
 // Lists, adds and deletes stored voices.
 
+import { authorization } from "./key.js";
+
 const ROUTE = "v1/audio/voices";
 const MAX_RECORDING_MS = 29_500;
 const $ = (id) => document.getElementById(id);
@@ -87,7 +89,7 @@ async function attempt(action) {
 }
 
 async function call(url, options) {
-  const response = await fetch(url, options).catch(() => {
+  const response = await fetch(url, { headers: authorization(), ...options }).catch(() => {
     throw new Error("The server does not answer.");
   });
   const answer = await response.json();

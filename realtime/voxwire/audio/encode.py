@@ -7,7 +7,7 @@ import av
 
 from voxwire.audio.convert import frame_of_s16le
 from voxwire.audio.pcm import BYTES_PER_SAMPLE, frame_samples
-from voxwire.audio.wav import wav_header
+from voxwire.audio.wav import GENERATED_LABEL, GENERATED_TAG, wav_header
 
 Format = Literal["wav", "pcm", "flac", "mp3", "opus", "aac"]
 
@@ -22,7 +22,9 @@ MEDIA_TYPES: dict[Format, str] = {
 _CODECS = {"flac": ("flac", "flac"), "mp3": ("mp3", "libmp3lame"), "opus": ("ogg", "libopus"), "aac": ("adts", "aac")}
 _OPUS_RATES = (8000, 16000, 24000, 48000)
 _BITS_PER_SAMPLE = 2  # 96 kbit/s at 48 kHz, which is generous for speech
+_MAX_WAV_BYTES = 2**32 - 256
 _PAGE_US = 20_000  # Ogg would otherwise hold a second back
+_MUXER_OPTIONS = {"opus": {"page_duration": str(_PAGE_US)}, "aac": {"write_id3v2": "1"}}
 
 
 def rate_for(format_: Format, sample_rate: int) -> int:
@@ -57,8 +59,9 @@ class Encoder:
         self._container = None
         if format_ in _CODECS:
             muxer, codec = _CODECS[format_]
-            options = {"flush_packets": "1"} | ({"page_duration": str(_PAGE_US)} if format_ == "opus" else {})
+            options = {"flush_packets": "1"} | _MUXER_OPTIONS.get(format_, {})
             self._container = av.open(file, "w", format=muxer, container_options=options)
+            self._container.metadata["comment"] = GENERATED_LABEL
             stream = self._container.add_stream(codec, sample_rate, layout="mono")
             assert isinstance(stream, av.AudioStream)
             stream.bit_rate = _BITS_PER_SAMPLE * sample_rate
@@ -82,6 +85,7 @@ class Encoder:
         if self._container is not None:
             self._container.mux(self._stream.encode(None))  # The last syllable is still in the codec.
             self._container.close()
-        elif self._format == "wav" and self._file.seekable() and self._pcm_bytes < 2**32 - 44:
+        elif self._format == "wav" and self._file.seekable() and self._pcm_bytes < _MAX_WAV_BYTES:
+            self._file.write(GENERATED_TAG)
             self._file.seek(0)
-            self._file.write(wav_header(self._sample_rate, self._pcm_bytes))
+            self._file.write(wav_header(self._sample_rate, self._pcm_bytes, len(GENERATED_TAG)))

@@ -1,7 +1,7 @@
 """The seam between the engine and a model. Only the engine's thread calls a backend."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -9,6 +9,12 @@ import numpy as np
 from voxwire.audio.pcm import Samples
 from voxwire.marks.timing import Timing
 from voxwire.text.segments import Segment
+
+
+@dataclass(frozen=True)
+class Origin:
+    revision: str | None = None  # on the hub
+    checksums: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each file
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,9 @@ class Capabilities:
     weights: str = ""  # tells one checkpoint from another, whatever its path or precision
     token_s: float | None = None  # the audio of one generated token, for a model that has them
     warnings: tuple[str, ...] = ()  # each names a fast path that failed, and what runs instead
+    origin: Origin = field(default_factory=Origin)
+    device: str = "cpu"
+    fast_paths: tuple[str, ...] = ()  # those in use
 
 
 @dataclass(frozen=True)

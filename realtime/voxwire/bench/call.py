@@ -19,7 +19,7 @@ from aiortc.rtp import RtpPacket
 from voxwire.audio.convert import samples_of
 from voxwire.audio.pcm import Samples, first_sound_s, to_s16le
 from voxwire.bench.measure import Measurement
-from voxwire.client import SpeechError
+from voxwire.client import SpeechError, _authorization
 from voxwire.transports.webrtc.ice import Sockets, watch_packets
 from voxwire.transports.webrtc.track import SAMPLE_RATE
 
@@ -34,8 +34,8 @@ class Arrival:
 
 
 class Call:
-    def __init__(self, url: str) -> None:
-        self._endpoint = urljoin(url, "/v1/webrtc")
+    def __init__(self, url: str, api_key: str | None = None) -> None:
+        self._endpoint, self._api_key = urljoin(url, "/v1/webrtc"), api_key
         self.peer = RTCPeerConnection(RTCConfiguration(iceServers=[]))
         self.receiver = self.peer.addTransceiver("audio", "recvonly").receiver
         self.channel = self.peer.createDataChannel("voxwire")
@@ -60,7 +60,7 @@ class Call:
 
     async def dial(self) -> None:
         started_s = time.monotonic()
-        location, answer = await asyncio.to_thread(_post, self._endpoint, await self.offer())
+        location, answer = await asyncio.to_thread(_post, self._endpoint, await self.offer(), self._api_key)
         self.location = urljoin(self._endpoint, location)
         try:
             await self.accept(answer)
@@ -118,8 +118,8 @@ def decoded(arrivals: list[Arrival]) -> Iterator[tuple[Arrival, Samples]]:
 
 
 @contextlib.asynccontextmanager
-async def calling(url: str) -> AsyncIterator[Call]:
-    call = Call(url)
+async def calling(url: str, api_key: str | None = None) -> AsyncIterator[Call]:
+    call = Call(url, api_key)
     try:
         await call.dial()
         yield call
@@ -127,8 +127,8 @@ async def calling(url: str) -> AsyncIterator[Call]:
         await call.peer.close()  # The server hears that, and hangs up too.
 
 
-def _post(url: str, sdp: str) -> tuple[str, str]:
-    request = urllib.request.Request(url, sdp.encode(), {"Content-Type": "application/sdp"})
+def _post(url: str, sdp: str, api_key: str | None) -> tuple[str, str]:
+    request = urllib.request.Request(url, sdp.encode(), {"Content-Type": "application/sdp"} | _authorization(api_key))
     try:
         with urllib.request.urlopen(request, timeout=_CONNECT_TIMEOUT_S) as response:
             return response.headers["Location"], response.read().decode()

@@ -10,7 +10,7 @@ import httpx
 from voxwire.bench.http import measure_http
 from voxwire.bench.measure import Measurement, measure
 from voxwire.bench.plan import Plan, Series
-from voxwire.client import connect
+from voxwire.client import _authorization, connect
 
 _HTTP_TIMEOUT = httpx.Timeout(120, connect=10)
 
@@ -23,20 +23,19 @@ async def listener(plan: Plan, transport: str, series: Series) -> AsyncIterator[
     if transport == "webrtc":
         from voxwire.bench.call import calling
 
-        async with calling(plan.url) as call:
+        async with calling(plan.url, plan.api_key) as call:
             series.setups_s.append(call.setup_s)
             yield partial(call.measure, **options)
     elif transport == "http":
         async with http_client(plan.api_key) as http:
             yield partial(measure_http, http, plan.url, **options)
     else:
-        async with connect(plan.url) as client:
+        async with connect(plan.url, api_key=plan.api_key) as client:
             yield partial(measure, client, **options)
 
 
 def http_client(api_key: str | None = None) -> httpx.AsyncClient:
-    headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-    return httpx.AsyncClient(headers=headers, timeout=_HTTP_TIMEOUT, verify=_trust())
+    return httpx.AsyncClient(headers=_authorization(api_key), timeout=_HTTP_TIMEOUT, verify=_trust())
 
 
 @cache

@@ -135,7 +135,7 @@ async def _play_out(measurement: Measurement) -> None:
 
 async def _settle(plan: Plan) -> None:
     if plan.max_audio_s:
-        await wait_until_idle(plan.url)
+        await wait_until_idle(plan.url, plan.api_key)
     await asyncio.sleep(_SETTLE_S)
 
 

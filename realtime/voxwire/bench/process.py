@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from voxwire.errors import SetupError
 
-_READY = re.compile(r"ready at (http://\S+): (.*)")
+_READY = re.compile(r"ready at (https?://\S+): (.*)")
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,15 @@ def running_server(flags: Sequence[str], environment: Mapping[str, str] | None =
     command = [sys.executable, "-m", "voxwire", "serve", *flags, "--host", "127.0.0.1", "--port", "0"]
     ready: Future[re.Match[str]] = Future()
     with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, env={**os.environ, **(environment or {})}
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        env={**os.environ, "VOXWIRE_LOG_FORMAT": "text", **(environment or {})},
     ) as process:
 
         def follow_log() -> None:
             for line in process.stderr or ():
-                if " INFO utterance " not in line:
+                if not re.search(" INFO (utterance|refusal|stopping)", line):
                     sys.stderr.write(line)
                 if not ready.done() and (match := _READY.search(line)):
                     ready.set_result(match)

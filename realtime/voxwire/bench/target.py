@@ -8,32 +8,39 @@ import httpx
 
 from voxwire.bench.http import base_url
 from voxwire.bench.listeners import http_client
+from voxwire.client import _authorization
 from voxwire.errors import SetupError
 
 _POLL_S, _MAX_POLLS = 0.05, 600
 
 
-async def health(url: str) -> dict[str, Any]:
+async def health(url: str, api_key: str | None) -> dict[str, Any]:
     """Empty if it is not voxwire."""
     try:
-        async with http_client() as client:
+        async with http_client(api_key) as client:
             answer = (await client.get(f"{base_url(url)}/health", timeout=10)).json()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError):
         return {}
     return answer if isinstance(answer, dict) and {"model", "realtime", "streams"} <= answer.keys() else {}
 
 
-async def wait_until_idle(url: str) -> None:
+async def wait_until_idle(url: str, api_key: str | None) -> None:
     """A cut utterance leaves one step under way, which must not slow whoever is measured next."""
     for _ in range(_MAX_POLLS):
-        if not (await health(url)).get("streams"):
+        if not (await health(url, api_key)).get("streams"):
             return
         await asyncio.sleep(_POLL_S)
 
 
-def store_voice(url: str, name: str, clip: Path) -> None:
+def store_voice(url: str, name: str, clip: Path, api_key: str | None) -> None:
     fields = {"name": name, "consent": "given to the benchmark, which deletes it"}
-    response = httpx.post(f"{url}/v1/audio/voices", data=fields, files={"audio_sample": clip.read_bytes()}, timeout=60)
+    response = httpx.post(
+        f"{url}/v1/audio/voices",
+        data=fields,
+        files={"audio_sample": clip.read_bytes()},
+        headers=_authorization(api_key),
+        timeout=60,
+    )
     if response.is_error:
         raise SetupError(f"{clip}: {response.json()['message']}")
     if not response.json()["voice"]["usable"]:

@@ -6,12 +6,21 @@ import logging
 import sys
 
 from voxwire import __version__
-from voxwire.cli import bench, evaluate, say, serve, verify, voices
+from voxwire.cli import bench, cluster, evaluate, say, serve, soak, verify, voices
 from voxwire.client import SpeechError
 from voxwire.errors import SetupError
 
 _INTERRUPTED = 130
-_COMMANDS = {"serve": serve, "say": say, "voices": voices, "bench": bench, "verify": verify, "eval": evaluate}
+_COMMANDS = {
+    "serve": serve,
+    "cluster": cluster,
+    "say": say,
+    "voices": voices,
+    "bench": bench,
+    "soak": soak,
+    "verify": verify,
+    "eval": evaluate,
+}
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -17,7 +17,15 @@ from voxwire.bench.prompts import PROMPTS
 from voxwire.bench.record import write_json
 from voxwire.bench.run import run_plan
 from voxwire.bench.throughput import stock_piper_throughput
-from voxwire.cli.flags import add_model_flags, add_request_flags, config_from, positive, positive_number
+from voxwire.cli.flags import (
+    add_key_flag,
+    add_model_flags,
+    add_request_flags,
+    config_from,
+    model_flags,
+    positive,
+    positive_number,
+)
 from voxwire.cli.table import print_table, show_progress
 from voxwire.config import Config
 from voxwire.errors import SetupError, require_extra
@@ -48,6 +56,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--marks", action="store_true", help="ask for marks too")
     add("--clip", type=Path, metavar="FILE", help="speak in a voice stored from this recording")
     add_request_flags(parser)
+    add_key_flag(parser)
     add = parser.add_argument_group("comparisons and results").add_argument
     add("--no-peer", action="store_true", help="leave the stock runtime out")
     add("--direct", action="store_true", help="also call the backend in process, to show what the server adds")
@@ -62,16 +71,16 @@ def run(arguments: Namespace) -> int:
     config = config_from(arguments)
     with ExitStack() as stack:
         server = None if arguments.url else _start_server(arguments, stack)
-        health = asyncio.run(target.health(server.url if server else arguments.url))
+        health = asyncio.run(target.health(server.url if server else arguments.url, arguments.api_key))
         plan = _plan(arguments, server, health)
         if arguments.clip and server:
-            target.store_voice(server.url, _CLIP_VOICE, arguments.clip)
+            target.store_voice(server.url, _CLIP_VOICE, arguments.clip, arguments.api_key)
         show_progress("loading the peers")
         peers = [] if arguments.no_peer else _peers(arguments, config, health.get("model"), plan)
         direct = DirectBackend(config, _DIRECT_SEED) if arguments.direct else None
         stock = next((partial(stock_piper_throughput, p.path) for p in peers if isinstance(p, StockPiper)), None)
         results = run_plan(plan, peers, direct, stock, show_progress)
-        health = asyncio.run(target.health(plan.url))
+        health = asyncio.run(target.health(plan.url, plan.api_key))
     show_progress("")
     print_table(report.HEADER, [report.row(series) for series in results.series()])
     for line in (*report.conclusions(plan, results), *report.server_facts(health)):
@@ -96,8 +105,6 @@ def _check(arguments: Namespace) -> None:
         raise SetupError("--clip goes with neither --url nor --direct; name a server's voice with --fields")
     if arguments.clip and not arguments.clip.is_file():
         raise SetupError(f"cannot read {arguments.clip}: no such file")
-    if arguments.transport != "http" and arguments.api_key:
-        raise SetupError("--api-key needs --transport http")
     if arguments.transport == "http" and arguments.marks:
         raise SetupError("--marks needs the WebSocket or WebRTC")
     if fixed := arguments.fields.keys() & {"text", "input", "stream", "response_format", "max_audio_s"}:
@@ -105,8 +112,7 @@ def _check(arguments: Namespace) -> None:
 
 
 def _start_server(arguments: Namespace, stack: ExitStack) -> RunningServer:
-    names = ("model", "checkpoint", "device", "config")
-    flags = [f"--{name}={value}" for name in names if (value := getattr(arguments, name)) is not None]
+    flags = model_flags(arguments)
     if arguments.clip:  # The user's own voices are left alone.
         flags.append(f"--data-dir={stack.enter_context(tempfile.TemporaryDirectory())}")
     return stack.enter_context(running_server(flags))

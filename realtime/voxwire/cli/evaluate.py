@@ -68,7 +68,7 @@ def run(arguments: Namespace) -> int:
 
 async def _record(arguments: Namespace) -> tuple[str | None, list[Take], dict[str, str]]:
     """The model's name, the takes, and why each group that has none was skipped."""
-    server, items, skipped = await health(arguments.url), list[Item](), {}
+    server, items, skipped = await health(arguments.url, arguments.api_key), list[Item](), {}
     language = (server.get("language") or "").split("-")[0].replace("cmn", "zh")
     for group in dict.fromkeys(arguments.groups):
         speakable = [item for item in ITEMS if item.group == group and language in ("", item.language)]

@@ -5,7 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from voxwire.audio.wav import wav_bytes
+from voxwire.audio.wav import generated_wav
 from voxwire.cli.flags import add_url_flag
 from voxwire.client import SpeechError, Utterance, connect
 from voxwire.errors import SetupError
@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> int:
     if not pcm:
         raise SetupError("the text has nothing to say, so no file was written")
     try:
-        output.write_bytes(wav_bytes(pcm, utterance.sample_rate))
+        output.write_bytes(generated_wav(pcm, utterance.sample_rate))
     except OSError as error:
         raise SetupError(f"cannot write {output}: {error.strerror}") from error
     first_packet_ms = done["timing"]["first_packet_ms"]
@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> int:
 
 
 async def _speak(arguments: Namespace) -> tuple[Utterance, bytes]:
-    async with connect(arguments.url) as client:
+    async with connect(arguments.url, api_key=arguments.api_key) as client:
         options = {name: getattr(arguments, name) for name in _OPTIONS}
         utterance = await client.speak(arguments.text, live=False, **options)
         return utterance, await utterance.read()

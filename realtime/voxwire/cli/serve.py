@@ -1,15 +1,16 @@
 """Run the server."""
 
+import logging
+import os
 from argparse import ArgumentParser, Namespace
 
-from voxwire.cli.flags import add_model_flags, config_from
+from voxwire.cli.flags import add_server_flags, config_from
+from voxwire.errors import EngineLost
+from voxwire.monitoring.logs import configure_logs
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_model_flags(parser)
-    parser.add_argument("--host", help="the address to listen on (127.0.0.1)")
-    parser.add_argument("--port", type=int, help="8091; 0 takes any free port")
-    parser.add_argument("--data-dir", metavar="DIR", help="where voices are kept (~/.local/share/voxwire)")
+    add_server_flags(parser)
 
 
 def run(arguments: Namespace) -> int:
@@ -17,5 +18,10 @@ def run(arguments: Namespace) -> int:
     from voxwire.server import Server
 
     config = config_from(arguments)
-    Server(config, Application(config)).run()
+    configure_logs(config.log)
+    try:
+        Server(config, Application(config)).run()
+    except EngineLost:
+        logging.shutdown()
+        os._exit(1)  # Python would wait for the model's threads, which may never end.
     return 0

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import httpx
 
 from voxwire.cli.flags import add_url_flag
+from voxwire.client import _authorization
 from voxwire.errors import SetupError
 
 _TIMEOUT_S = 60
@@ -26,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     adding.add_argument("name", metavar="NAME", help="replaces a stored voice of that name")
     adding.add_argument("file", type=Path, nargs="?", metavar="FILE", help="a recording of 1 to 30 s")
     adding.add_argument("--consent", metavar="TEXT", help="how the speaker agreed to be cloned; required with FILE")
+    adding.add_argument("--speaker-name", metavar="NAME", help="who gave it, for the consent record")
     adding.add_argument("--ref-text", metavar="TEXT", help="what the recording says")
     adding.add_argument("--description", metavar="TEXT", help="without FILE, this makes the voice")
     adding.add_argument("--denoise", action="store_true")
@@ -44,10 +46,16 @@ def _list(arguments: Namespace) -> None:
         voice = stored.get(name)
         kind = "" if voice is None else "\trecording" if voice["file_size"] else "\tdescription"
         print(name + kind + (" (this model cannot speak with it)" if voice and not voice["usable"] else ""))
+    for warning in listed.get("warnings", ()):
+        print(f"warning: {warning}", file=sys.stderr)
 
 
 def _add(arguments: Namespace) -> None:
-    fields = {"name": arguments.name, "speaker_description": arguments.description}
+    fields = {
+        "name": arguments.name,
+        "speaker_description": arguments.description,
+        "speaker_name": arguments.speaker_name,
+    }
     fields |= {"consent": arguments.consent, "ref_text": arguments.ref_text, "denoise": arguments.denoise}
     if arguments.file is None and not arguments.description:
         raise SetupError("give a recording, or a --description")
@@ -74,7 +82,7 @@ def _call(arguments: Namespace, method: str, path: str = "", **body: Any) -> Any
     base = arguments.url if "://" in arguments.url else f"http://{arguments.url}"
     url = f"{base.rstrip('/').removesuffix('/v1')}/v1/audio/voices{path}"
     try:
-        response = httpx.request(method, url, timeout=_TIMEOUT_S, **body)
+        response = httpx.request(method, url, timeout=_TIMEOUT_S, headers=_authorization(arguments.api_key), **body)
         answer = response.json()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise SetupError(

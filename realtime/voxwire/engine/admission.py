@@ -1,7 +1,8 @@
 """Decides which utterances get a slot, and which are refused."""
 
 import math
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 from itertools import groupby
 from operator import attrgetter
 
@@ -10,6 +11,7 @@ from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job
 from voxwire.errors import RequestError
 from voxwire.settings import EngineConfig
+from voxwire.shares import is_within_share
 
 _MAX_SETUP_SHARE = 0.5  # callers who hang up early raise the measured set-up cost without bound
 _RETRY_S = 0.05  # a paused utterance's reservation lapses with time alone
@@ -45,8 +47,9 @@ def keeps_real_time(costs: CostModel, steady: Work, speed: float = 1.0) -> bool:
 
 
 class Admission:
-    def __init__(self, config: EngineConfig, costs: CostModel, slots: int, realtime: bool) -> None:
+    def __init__(self, config: EngineConfig, costs: CostModel, slots: int, realtime: bool, keys: int) -> None:
         self._config, self._costs, self._slots, self._realtime = config, costs, slots, realtime
+        self._keys = keys
         # Dicts serve as ordered sets.
         self.running: dict[Job, None] = {}
         self.waiting: dict[Job, None] = {}  # past `max_waiting`, new utterances are refused
@@ -55,7 +58,8 @@ class Admission:
     def request(self, job: Job, now_s: float) -> None:
         """The job has text, and needs a slot."""
         if job.queue_s is None:
-            if len(self.waiting) >= self._config.max_waiting:
+            limit = self._config.max_waiting
+            if len(self.waiting) >= limit or not self._has_share(job, self.waiting, limit):
                 raise RequestError("overloaded", f"{len(self.waiting)} utterances are waiting already; try again later")
             # One that cannot be sustained even alone would hold every other listener out.
             job.live = job.live and (not self._realtime or keeps_real_time(self._costs, job.steady, job.speed))
@@ -75,21 +79,31 @@ class Admission:
         if not self.waiting or len(self.running) >= self._slots:
             return []
         reserved = {job for job in self.running if job.live}
-        background_slots = max(1, self._slots // 2) - (len(self.running) - len(reserved))
+        background, background_slots = self.running.keys() - reserved, max(1, self._slots // 2)
         reserved.update(job for job in self._paused if job.live and not job.clock.is_dry(now_s))
         load = _Load(self._costs, reserved)
-        admitted, is_full = [], False
-        for job in sorted(self.waiting, key=lambda job: (not job.live, job.queue_s is None, job.clock.is_dry(now_s))):
+        admitted, is_full, over_share = [], False, set[str]()
+        for job in self._in_turn(reserved | background, now_s):
             if len(self.running) >= self._slots:
                 break
+            is_new = job.queue_s is None
+            if is_new and (job.owner in over_share or not self._has_share(job, self.running, self._slots)):
+                over_share.add(job.owner)
+                continue
             if self._realtime and not job.live:
-                if background_slots <= 0:
+                if len(background) >= background_slots:
                     break
-                background_slots -= 1
+                if is_new and not self._has_share(job, background, background_slots):
+                    over_share.add(job.owner)
+                    continue
+                background.add(job)
             elif self._realtime and job not in reserved:
                 # An utterance that resumes may use the headroom: it can no longer be refused.
-                limit = self._config.max_load if job.queue_s is None else 1.0
-                is_full = is_full or (bool(reserved) and load.share_with(job.steady, job.speed) > limit)
+                total = load.share_with(job.steady, job.speed)
+                if is_new and not self._has_share_of_time(job, reserved, total):
+                    over_share.add(job.owner)
+                    continue
+                is_full = is_full or (bool(reserved) and total > (self._config.max_load if is_new else 1.0))
                 if is_full:
                     continue
                 reserved.add(job)
@@ -107,6 +121,26 @@ class Admission:
 
     def wake_at_s(self, now_s: float) -> float:
         return min((min(self._refuse_at_s(job), now_s + _RETRY_S) for job in self.waiting), default=math.inf)
+
+    def _in_turn(self, served: Iterable[Job], now_s: float) -> list[Job]:
+        """Among equals, the key that has the least goes first."""
+        counts = Counter(job.owner for job in served) if self._keys > 1 else Counter[str]()
+
+        def place(job: Job) -> tuple[bool, bool, bool, int]:
+            counts[job.owner] += 1
+            return not job.live, job.queue_s is None, job.clock.is_dry(now_s), counts[job.owner]
+
+        return sorted(self.waiting, key=place)
+
+    def _has_share(self, job: Job, holders: Collection[Job], limit: int) -> bool:
+        own = sum(other.owner == job.owner for other in holders) if self._keys > 1 else 0
+        return not own or is_within_share(len(holders) + 1, own + 1, limit, self._keys)
+
+    def _has_share_of_time(self, job: Job, reserved: Iterable[Job], total: float) -> bool:
+        if self._keys == 1 or not (own := [other for other in reserved if other.owner == job.owner]):
+            return True
+        own_share = _Load(self._costs, own).share_with(job.steady, job.speed)
+        return is_within_share(total, own_share, self._config.max_load, self._keys)
 
     def _refuse_at_s(self, job: Job) -> float:
         may_refuse = self._realtime and job.live and job.queue_s is None

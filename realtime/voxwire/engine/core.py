@@ -37,18 +37,27 @@ class Occupancy:
 
 class Engine:
     def __init__(
-        self, backend: Backend[Any, Any], costs: CostModel, config: EngineConfig, clock: Callable[[], float]
+        self,
+        backend: Backend[Any, Any],
+        costs: CostModel,
+        config: EngineConfig,
+        clock: Callable[[], float],
+        keys: int = 1,
     ) -> None:
         self.capabilities = backend.capabilities
         self.realtime = keeps_real_time(costs, backend.steady_work(Options(seed=0)))
         self.outbox_limit_s = outbox_limit_s(config)
         self._backend, self._now_s, self._trims_silence = WithPauses(backend), clock, config.trim_silence
-        self._admission = Admission(config, costs, self.capabilities.slots, self.realtime)
+        self._admission = Admission(config, costs, self.capabilities.slots, self.realtime, keys)
         self._scheduler = Scheduler(config, costs, self.realtime)
         self._voices: WeakKeyDictionary[Voice, object] = WeakKeyDictionary()
         # Emptied before every step, and filled only as fast as the event loop reads messages.
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._stopping = False
+        self.on_step: Callable[[int], object] = lambda streams: None
+        # For a watchdog.
+        self.turn: object | None = None  # a new one each time that the thread sets to work, and None while it waits
+        self.failures_in_a_row = 0
 
     # From any thread.
 
@@ -75,15 +84,18 @@ class Engine:
 
     def run(self) -> None:
         while not self._stopping:
+            self.turn = object()
             unheard = self._lone_unheard_job()
             idle_s = self.run_once() - self._now_s()
             if unheard and unheard.made_s:
                 idle_s = _FIRST_PACKET_PAUSE_S
             if idle_s > 0 and not self._stopping:
+                self.turn = None
                 try:
                     message = self._inbox.get(timeout=None if math.isinf(idle_s) else idle_s)
                 except queue.Empty:
                     continue
+                self.turn = object()
                 message()
 
     def run_once(self) -> float:
@@ -140,9 +152,10 @@ class Engine:
             if len(batch) == 1:
                 self._fail(batch[0], error)
                 return
-            _log.warning("a step of %d streams failed (%r); running each alone", len(batch), error)
+            _log.warning("a step of %d streams failed with %s; running each alone", len(batch), type(error).__name__)
         else:
             now_s = self._now_s()
+            self.on_step(len(batch))
             patches = [job.joins.smooth(patch) for job, patch in zip(batch, patches, strict=True)]
             audio_s = [patch.samples.size / self.capabilities.sample_rate for patch in patches]
             self._scheduler.record(batch, audio_s, now_s - started_s, now_s)
@@ -156,6 +169,8 @@ class Engine:
         if not np.isfinite(patch.samples).all():
             self._fail(job, RequestError("internal", "the model produced samples that are not numbers"))
             return
+        if patch.samples.size and job.segments[0].spoken:
+            self.failures_in_a_row = 0
         if job.first_audio and job.segments[0].spoken:
             job.first_audio.hear(patch.samples)
             if patch.last:
@@ -176,6 +191,7 @@ class Engine:
         if not isinstance(error, RequestError):
             _log.error("the model failed", exc_info=error)
             error = RequestError("internal", f"the model failed with {type(error).__name__}; see the server's log")
+        self.failures_in_a_row += error.code == "internal"
         self._end(job)
         job.report(error)
 

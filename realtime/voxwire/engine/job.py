@@ -38,6 +38,7 @@ class Job:
     held_back_s: float = 0.0  # of its output, which its listener cannot count on
     runs_ahead: bool = False  # past the lead limit it goes on as background work, and does not wait
     first_audio: FirstAudio | None = None  # its voice takes the place of `voice`, once it has one
+    owner: str = ""  # the key whose share it counts against
 
     segments: deque[Segment] = field(default_factory=deque)  # sessions hand over a few at a time
     stream: Any = None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 
-from voxwire.audio.wav import wav_bytes
+from voxwire.audio.wav import generated_wav
 from voxwire.evaluation.scores import HEADER, Run, Score, rows
 from voxwire.evaluation.takes import Take
 
@@ -26,7 +26,7 @@ def write_folder(folder: Path, run: Run, takes: Sequence[Take]) -> None:
     for score, take in sorted(zip(run.scores, takes, strict=True), key=lambda pair: pair[0].number):
         name, player = f"{score.number:03}-{score.condition.replace(' ', '-')}.wav", ""
         if take.pcm:
-            (folder / name).write_bytes(wav_bytes(take.pcm, take.sample_rate))
+            (folder / name).write_bytes(generated_wav(take.pcm, take.sample_rate))
             player = f'<audio controls preload="none" src="{name}"></audio>'
         cells = _cells([f"{score.group}, {score.condition}", score.text, score.heard, flaws := _flaws(score)])
         lines.append(f'<tr class="{"flawed" if flaws else ""}">{cells}<td>{player}</td></tr>')

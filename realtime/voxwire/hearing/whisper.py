@@ -10,6 +10,7 @@ import transformers
 from voxwire.audio.pcm import Samples
 from voxwire.audio.resampler import resample
 from voxwire.errors import SetupError
+from voxwire.revisions import revision_of
 
 _RATE = 16000
 _WINDOW_S = 30
@@ -25,9 +26,12 @@ class Whisper:
         library: Any = transformers
         library.logging.set_verbosity_error()
         library.logging.disable_progress_bar()
+        repository, revision = revision_of(name)
         try:
-            self._processor = library.WhisperProcessor.from_pretrained(name)
-            self._model = library.WhisperForConditionalGeneration.from_pretrained(name, dtype=torch.float32).eval()
+            self._processor = library.WhisperProcessor.from_pretrained(repository, revision=revision)
+            self._model = library.WhisperForConditionalGeneration.from_pretrained(
+                repository, revision=revision, dtype=torch.float32
+            ).eval()
         except Exception as error:
             raise SetupError(f"cannot load the Whisper model {name}: {str(error).strip().splitlines()[0]}") from error
         tokenizer = self._processor.tokenizer

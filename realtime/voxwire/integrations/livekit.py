@@ -1,6 +1,7 @@
 """voxwire as a LiveKit Agents plugin. This module is public."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 from livekit.agents import APIConnectionError, APIConnectOptions, APIError, tts, utils
@@ -16,10 +17,17 @@ _WORTH_RETRYING = ("overloaded", "rate_limited", "internal")
 class TTS(tts.TTS[Any]):
     """`options` are those of the protocol's `speak`, such as `voice` and `speed`."""
 
-    def __init__(self, *, url: str = "http://127.0.0.1:8091", sample_rate: int = 48000, **options: Any) -> None:
+    def __init__(
+        self,
+        *,
+        url: str = "http://127.0.0.1:8091",
+        api_key: str | None = None,
+        sample_rate: int = 48000,
+        **options: Any,
+    ) -> None:
         capabilities = tts.TTSCapabilities(streaming=True, aligned_transcript=True)
         super().__init__(capabilities=capabilities, sample_rate=sample_rate, num_channels=1)
-        self._url, self._options = url, options
+        self._connect, self._options = partial(connect, url, api_key=api_key), options
 
     @property
     def provider(self) -> str:
@@ -35,7 +43,7 @@ class TTS(tts.TTS[Any]):
         return self._synthesize_with_stream(text, conn_options=conn_options)
 
     def stream(self, *, conn_options: APIConnectOptions = DEFAULT_API_CONNECT_OPTIONS) -> tts.SynthesizeStream:
-        return _Stream(self, conn_options, self._url, self._options | {"sample_rate": self.sample_rate, "marks": True})
+        return _Stream(self, conn_options, self._options | {"sample_rate": self.sample_rate, "marks": True})
 
 
 class _Stream(tts.SynthesizeStream):
@@ -44,9 +52,9 @@ class _Stream(tts.SynthesizeStream):
     So an interruption only closes it, and a server that has restarted is simply found again.
     """
 
-    def __init__(self, owner: TTS, conn_options: APIConnectOptions, url: str, options: dict[str, Any]) -> None:
+    def __init__(self, owner: TTS, conn_options: APIConnectOptions, options: dict[str, Any]) -> None:
         super().__init__(tts=owner, conn_options=conn_options)
-        self._url, self._options = url, options
+        self._connect, self._options = owner._connect, options
 
     async def _run(self, output_emitter: tts.AudioEmitter) -> None:
         self._sent_text = ""
@@ -59,7 +67,7 @@ class _Stream(tts.SynthesizeStream):
             stream=True,
         )
         try:
-            async with connect(self._url) as client:
+            async with self._connect() as client:
                 utterance = await client.speak(more=True, **self._options)
                 sending = asyncio.create_task(self._send_text(utterance))
                 try:

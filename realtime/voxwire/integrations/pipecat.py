@@ -12,7 +12,7 @@ from pipecat.services.tts_service import WebsocketTTSService
 from websockets import ConnectionClosed
 from websockets.protocol import State
 
-from voxwire.client import _stream_url
+from voxwire.client import _authorization, _stream_url
 
 __all__ = ["VoxwireTTSService"]
 
@@ -27,6 +27,7 @@ class VoxwireTTSService(WebsocketTTSService):
         self,
         *,
         url: str = "http://127.0.0.1:8091",
+        api_key: str | None = None,
         voice: str = "default",
         options: dict[str, Any] | None = None,
         **kwargs: Any,
@@ -37,6 +38,7 @@ class VoxwireTTSService(WebsocketTTSService):
             push_text_frames=False, push_start_frame=True, push_stop_frames=True, settings=settings, **kwargs
         )
         self._url, self._options = _stream_url(url), options or {}
+        self._headers = _authorization(api_key)
         self._receive_task: Any = None
         # Each of Pipecat's contexts is one utterance. Both are emptied when the connection ends.
         self._utterance_of: dict[str, str] = {}
@@ -97,7 +99,9 @@ class VoxwireTTSService(WebsocketTTSService):
         if self._is_open():
             return
         try:
-            self._websocket = await self._websocket_connect(self._url, compression=None)
+            self._websocket = await self._websocket_connect(
+                self._url, compression=None, additional_headers=self._headers
+            )
         except Exception as error:
             self._websocket = None
             await self.push_error(error_msg=f"cannot reach voxwire at {self._url}: {error}", exception=error)

@@ -1,11 +1,11 @@
 """What a client may send, checked at the edge into frozen values."""
 
-import json
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from voxwire.errors import RequestError, quoted
+from voxwire.session.bounded_json import parse_json
 from voxwire.validation import Strict, explain
 
 Event = dict[str, Any]
@@ -91,10 +91,7 @@ def decode(frame: str | bytes) -> dict[str, Any]:
     """As far as a known `type` and a usable `id`, which say whom a refusal concerns. Null means absent."""
     if isinstance(frame, bytes):
         raise RequestError("invalid_request", "binary frames are not accepted: send JSON in a text frame")
-    try:
-        fields = json.loads(frame)
-    except (ValueError, RecursionError) as error:
-        raise RequestError("invalid_request", f"the message is not valid JSON: {error}") from error
+    fields = parse_json(frame, "the message")
     if not isinstance(fields, dict):
         raise RequestError("invalid_request", f"a message must be a JSON object, got {quoted(frame)}")
     kind, id_ = fields.get("type"), fields.get("id")
@@ -116,5 +113,10 @@ def validate(fields: dict[str, Any]) -> Message:
         raise RequestError("invalid_request", explain(error, model)) from error
 
 
+def error_fields(error: RequestError) -> Event:
+    wait = {"retry_after_s": error.retry_after_s} if error.retry_after_s else {}
+    return {"code": error.code, "message": error.message, **wait}
+
+
 def error_event(error: RequestError, id_: str | None = None) -> Event:
-    return {"type": "error", "code": error.code, "message": error.message} | ({} if id_ is None else {"id": id_})
+    return {"type": "error", **error_fields(error)} | ({} if id_ is None else {"id": id_})

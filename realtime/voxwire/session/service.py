@@ -5,15 +5,21 @@ import secrets
 import statistics
 import time
 from collections import deque
+from dataclasses import dataclass, replace
 
+from voxwire.access.accounts import Caller
 from voxwire.backends.base import Options, Voice
 from voxwire.config import Config
 from voxwire.engine.core import Engine
 from voxwire.engine.first_audio import FirstAudio
-from voxwire.errors import RequestError, quoted
+from voxwire.errors import RequestError
+from voxwire.monitoring.logs import log_event
+from voxwire.monitoring.metrics import Metrics
 from voxwire.session.anchors import Anchors
+from voxwire.session.cache import MAX_CACHED_CHARS, Cache, CacheKey
 from voxwire.session.marker import Aligner
-from voxwire.session.messages import DEFAULT_SAMPLE_RATE, Event, SpeakOptions
+from voxwire.session.messages import DEFAULT_SAMPLE_RATE, Event, Speak, SpeakOptions
+from voxwire.session.roster import Roster
 from voxwire.text.language import named
 from voxwire.text.normalizer import Lexicon
 from voxwire.text.reader import Style
@@ -24,17 +30,35 @@ _log = logging.getLogger(__name__)
 _EVERY_MODELS_OPTIONS = frozenset({"voice", "sample_rate", "live", "marks", "speed", "seed", "language", "normalize"})
 _NOT_ON_A_TRACK = ("sample_rate", "live")
 _RECENT_S = 2.0
+WARM_UP = "warm_up"  # in place of a transport; it leaves no trace
+
+
+@dataclass(frozen=True)
+class Casting:
+    """Who speaks an utterance, and how."""
+
+    voice: Voice
+    options: Options
+    first_audio: FirstAudio | None  # what will anchor the voice, if nothing does yet
+    cache_key: CacheKey | None
 
 
 class Service:
     def __init__(
-        self, engine: Engine, config: Config, voices: Library, anchors: Anchors | None, aligner: Aligner | None
+        self,
+        engine: Engine,
+        config: Config,
+        voices: Library,
+        anchors: Anchors | None,
+        aligner: Aligner | None,
+        metrics: Metrics,
     ) -> None:
         self.engine, self.limits, self.voices, self.aligner = engine, config.limits, voices, aligner
+        self.metrics, self.roster, self.cache = metrics, Roster(), Cache(1e6 * config.cache.max_mb)
         self.uses_model_timing = engine.capabilities.gives_timing and config.marks.source != "estimate"
         self._first_packets: deque[tuple[float, float]] = deque(maxlen=256)  # when, and milliseconds; the oldest go
         self._model, self._anchors = engine.capabilities.model, anchors
-        self._text, self._lexicon = config.text, Lexicon(config.text.lexicon)
+        self._config, self._text, self._lexicon = config, config.text, Lexicon(config.text.lexicon)
         self.stall_s = config.text.stall_ms / 1000
 
     def supports(self, is_paced: bool = False) -> list[str]:
@@ -57,35 +81,39 @@ class Service:
             "limits": self.limits.model_dump(include={"max_text_chars", "max_message_bytes", "max_queued_utterances"}),
         }
 
-    def resolve(
-        self, asked: SpeakOptions, is_paced: bool, voice: Voice | None
-    ) -> tuple[Voice, Options, FirstAudio | None]:
+    def check_options(self, asked: SpeakOptions, is_paced: bool) -> None:
         supports = self.supports(is_paced)
         if lacking := [name for name in asked.chosen() if name not in supports]:
             who = "a WebRTC call" if lacking[0] in _NOT_ON_A_TRACK else self._model
             raise RequestError("unsupported", f"{who} has no option {lacking[0]}; it has {', '.join(supports)}")
-        voice = voice or self.voices.get(asked.voice)
-        instructions = ", ".join(filter(None, (voice.description, asked.instructions))) or None
+
+    async def cast(self, key: str, asked: Speak, chosen: Voice | None) -> Casting:
+        chosen = chosen or await self.voices.get(key, asked.voice)
+        instructions = ", ".join(filter(None, (chosen.description, asked.instructions))) or None
+        voice, first_audio = await self._anchors.resolve(key, chosen, instructions) if self._anchors else (chosen, None)
+        options, cache_key = Options(0, instructions, asked.cfg_value, asked.inference_timesteps), None
+        if self._config.cache.max_mb and not (asked.more or first_audio) and len(asked.text) <= MAX_CACHED_CHARS:
+            request = key, asked.text, named(asked.language), asked.normalize, asked.seed, options
+            cache_key = self.cache.key((chosen, voice), request)
         seed = secrets.randbits(32) if asked.seed is None else asked.seed
-        voice, first_audio = self._anchors.resolve(voice, instructions) if self._anchors else (voice, None)
-        return voice, Options(seed, instructions, asked.cfg_value, asked.inference_timesteps), first_audio
+        return Casting(voice, replace(options, seed=seed), first_audio, cache_key)
 
     def style(self, asked: SpeakOptions) -> Style:
         language = named(asked.language) or named(self._text.language) or named(self.engine.capabilities.language)
         normalizes = self._text.normalize if asked.normalize is None else asked.normalize
         return Style(language, normalizes, self._lexicon, self._text.sentence_pause_ms / 1000)
 
-    def record(self, session_id: str, done: Event, text_chars: int) -> None:
-        """One line for each utterance. It never holds the text."""
-        figures = {
-            "reason": done["reason"],
-            "chars": text_chars,
-            "audio_ms": done["audio_ms"],
-            **(done["timing"] or {}),
-        }
+    def record(self, caller: Caller, session_id: str, done: Event, parameters: Event, text: str) -> None:
+        """One line for each utterance."""
+        if caller.transport == WARM_UP:
+            return
+        self.metrics.count_utterance(caller.transport, done, parameters.get("live", False))
         if done["timing"]:
             self._first_packets.append((time.monotonic(), done["timing"]["first_packet_ms"]))
-        if "error" in done:
-            figures["error"] = done["error"]["code"]
-        line = " ".join(f"{name}={value}" for name, value in figures.items())
-        _log.info("utterance session=%s id=%s %s", session_id, quoted(done["id"]), line)
+        who = {"request_id": caller.request_id, "session": session_id, "id": done["id"], "key": caller.account.name}
+        where = {"transport": caller.transport, "model": self._model}
+        outcome = {"reason": done["reason"], "error": done.get("error", {}).get("code"), "chars": len(text)}
+        figures = {"audio_ms": done["audio_ms"], **(done["timing"] or {})}
+        words = {"text": text} if self._config.log.text else {"instructions": None}
+        revision = {"revision": self.engine.capabilities.origin.revision}
+        log_event(_log, "utterance", who | outcome | figures | where | revision | parameters | words)

@@ -2,37 +2,43 @@
 
 import asyncio
 import contextlib
+import logging
 import secrets
 import time
 from collections import deque
 from functools import partial
 
+from voxwire.access.accounts import Caller
 from voxwire.audio.playback import PREBUFFER_S, PlaybackClock
 from voxwire.audio.tempo import held_back_s
-from voxwire.backends.base import Voice
+from voxwire.backends.base import Options, Voice
 from voxwire.engine.job import Job, Report
 from voxwire.errors import RequestError, quoted
 from voxwire.session import messages
 from voxwire.session.history import History
+from voxwire.session.lease import Lease
 from voxwire.session.marker import Marker
 from voxwire.session.messages import Append, Cancel, EndOfText, Event, Speak
 from voxwire.session.outbox import Outbox
 from voxwire.session.service import Service
-from voxwire.session.utterance import Utterance, done_event
+from voxwire.session.text_timer import TextTimer
+from voxwire.session.utterance import Reason, Utterance, done_event
 from voxwire.text.reader import Reader
+
+_log = logging.getLogger(__name__)
 
 MAX_PACKET_MS = 200
 _MAX_REPLIES = 256
-_STALL_LEAD_S = 0.5  # with more audio than this in hand, a stalled sentence can wait for its end
 
 
 class Session:
-    def __init__(self, service: Service, is_paced: bool = False, runs_ahead: bool = False) -> None:
+    def __init__(self, service: Service, caller: Caller, is_paced: bool = False, runs_ahead: bool = False) -> None:
         """A paced transport takes each frame as it is due to play. Any other is a client's buffer, at a distance.
 
         One that runs ahead gets its audio as fast as spare time allows, however much it has in hand.
         """
-        self.id = secrets.token_hex(8)
+        service.roster.check_open()
+        self.id, self._caller = secrets.token_hex(8), caller
         self.ready = service.ready_event(self.id, is_paced)
         self._is_paced, self._runs_ahead = is_paced, runs_ahead
         self._is_flowing = False  # paced: the last frame was the current utterance's audio
@@ -46,8 +52,17 @@ class Session:
         self._replies: deque[Event] = deque()
         self._deadline_clock = PlaybackClock()  # the engine's, which runs from when audio is made
         self._listener = PlaybackClock(PREBUFFER_S)  # runs from when audio is taken
-        self._text_timer: asyncio.TimerHandle | None = None
+        self._text_timer = TextTimer(service.stall_s, self._limits.text_timeout_s, self._resume)
+        self._casting: dict[str, asyncio.Task[None]] = {}  # for those in the queue whose voice is being fetched
         self._has_output, self._has_room = asyncio.Event(), asyncio.Event()
+        self.lease = Lease(caller.account, service.roster, self._limits.idle_timeout_s)
+        self.lease.over.add_done_callback(lambda _: self._has_output.set())
+        service.roster.sessions.add(self)
+        self.refresh()
+
+    @property
+    def is_heard(self) -> bool:
+        return bool(self._queue) or not self._listener.is_dry(time.monotonic())
 
     def receive(self, frame: str | bytes) -> None:
         fields: Event = {}
@@ -55,19 +70,21 @@ class Session:
             fields = messages.decode(frame)
             self._check_id(fields)
         except RequestError as error:
-            self._replies.append(messages.error_event(error, fields.get("id")))
+            self._report_error(error, fields.get("id"))
         else:
             try:
                 self._check_size(frame)
                 self._obey(messages.validate(fields), None)
             except RequestError as error:
                 self._refuse(fields, error)
-        self._advance()
+        self.refresh()
 
     def obey(self, message: messages.Message, voice: Voice | None = None) -> None:
         """For transports with a protocol of their own: a refusal is raised. `voice` overrides the message's."""
-        self._obey(message, voice)
-        self._advance()
+        try:
+            self._obey(message, voice)
+        finally:
+            self.refresh()
 
     def take(self, max_ms: int = MAX_PACKET_MS) -> Event | bytes | None:
         """The next thing to send, if there is one."""
@@ -80,7 +97,7 @@ class Session:
             self._is_flowing = False
             if utterance.outbox.is_drained:
                 self._retire(utterance)
-                self._advance()
+                self.refresh()
         return self.take_reply()
 
     def take_reply(self) -> Event | None:
@@ -88,8 +105,9 @@ class Session:
         self._has_room.set()
         return self._replies.popleft() if self._replies else None
 
-    async def next_output(self) -> Event | bytes:
-        while (output := self.take()) is None:
+    async def next_output(self) -> Event | bytes | None:
+        """None once the lease is over, and all has been sent."""
+        while (output := self.take()) is None and not self.lease.over.done():
             self._has_output.clear()
             await self._has_output.wait()
         return output
@@ -99,11 +117,17 @@ class Session:
             self._has_room.clear()
             await self._has_room.wait()
 
-    def close(self) -> None:
+    def abort(self, error: RequestError, reason: Reason = "error") -> None:
+        self.lease.end(error)
         for utterance in list(self._queue.values()):
-            utterance.finish("cancelled", time.monotonic())
+            utterance.finish(reason, time.monotonic(), error if reason == "error" else None)
+            utterance.outbox.discard()
             self._retire(utterance)
-        self._advance()
+        self.refresh()
+
+    def close(self) -> None:
+        self.abort(RequestError("invalid_request", "the session is closed"), "cancelled")
+        self._service.roster.leave(self)
 
     def _take_from(self, utterance: Utterance, max_ms: int) -> Event | bytes:
         now_s = time.monotonic()
@@ -118,8 +142,8 @@ class Session:
             return marks
         ran_dry, self._had_gap = self._had_gap or self._listener.is_dry(now_s), False
         packet = utterance.take_audio(max_ms, self._listener, ran_dry, now_s)
-        if utterance.reason is not None and len(self._queue) > 1:
-            self._advance()  # The next may have been waiting for this one's audio to be read.
+        if utterance.is_replaying or (utterance.reason is not None and len(self._queue) > 1):
+            self.refresh()  # The next may have been waiting for this one's audio to be read.
         return packet
 
     def _check_id(self, fields: Event) -> None:
@@ -147,6 +171,7 @@ class Session:
                 self._cancel(message, now_s)
             case Append() if utterance := self._unfinished(message.id):
                 utterance.append(message.text, now_s)
+                self.lease.spend(len(message.text), now_s)
             case EndOfText() if utterance := self._unfinished(message.id):
                 utterance.flush(now_s, is_end=message.type == "end")
 
@@ -155,16 +180,16 @@ class Session:
         if fields["type"] == "speak":
             id_ = id_ or _new_id()
             self._history.add(id_, None)
-            self._report_done(done_event(id_, "error", error), 0)
+            self._report_done(done_event(id_, "error", error), {}, "")
         elif fields["type"] == "append" and (utterance := self._unfinished(id_)):
             self._fail(utterance, error)
         else:
-            self._replies.append(messages.error_event(error, id_))
+            self._report_error(error, id_)
 
     def _speak(self, speak: Speak, voice: Voice | None, now_s: float) -> None:
         if len(self._queue) >= (limit := self._limits.max_queued_utterances):
             raise RequestError("rate_limited", f"{limit} utterances are queued, which is the limit: wait for a done")
-        voice, options, first_audio = self._service.resolve(speak, self._is_paced, voice)
+        self._service.check_options(speak, self._is_paced)
         id_ = speak.id or _new_id()
 
         def report(report: Report) -> None:
@@ -173,19 +198,34 @@ class Session:
 
         model_rate, service = self._engine.capabilities.sample_rate, self._service
         held_s = held_back_s(speak.speed) + (PREBUFFER_S if self._is_paced else 0.0)  # A track has no buffer to spare.
-        job = Job(
-            self._deadline_clock, voice, options, report, speak.live, speak.speed, held_s, self._runs_ahead, first_audio
-        )
+        job = Job(self._deadline_clock, Voice(), Options(0), report, speak.live, speak.speed, held_s, self._runs_ahead)
+        job.owner = self._caller.account.name
         outbox = Outbox(model_rate, speak.sample_rate, speak.speed)
         on_aligned = partial(self._on_aligned, id_)
         marker = Marker(model_rate, speak.speed, speak.marks, service.uses_model_timing, service.aligner, on_aligned)
         utterance = Utterance(
-            id_, self._engine, job, Reader(service.style(speak)), outbox, marker, self._limits.max_text_chars
+            id_, speak, self._engine, job, Reader(service.style(speak)), outbox, marker, self._limits.max_text_chars
         )
         utterance.append(speak.text, now_s)
         if not speak.more:
             utterance.flush(now_s, is_end=True)
+        self.lease.admit(len(speak.text), now_s)
         self._queue[id_] = utterance
+        self._casting[id_] = asyncio.create_task(self._cast(utterance, speak, voice))
+
+    async def _cast(self, utterance: Utterance, speak: Speak, voice: Voice | None) -> None:
+        failure = None
+        try:
+            casting = await self._service.cast(self._caller.account.name, speak, voice)
+            if utterance.reason is None:
+                utterance.cast(casting, self._service.cache)
+        except RequestError as error:
+            failure = RequestError(error.code, error.message)  # with no traceback to keep the voice alive
+        except Exception:
+            _log.exception("finding a voice failed")
+            failure = RequestError("internal", "the voice could not be found; see the server's log")
+        del self._casting[utterance.id]
+        self._resume(utterance, failure)
 
     def _cancel(self, cancel: Cancel, now_s: float) -> None:
         audible = [u for u in (*self._history, *self._queue.values()) if u.stopped_at_s is None and u.is_announced]
@@ -234,22 +274,25 @@ class Session:
             self._fail(utterance, report)
         else:
             utterance.accept(report, time.monotonic())
-        self._advance()
+        self.refresh()
 
     def _on_aligned(self, id_: str, error: RequestError | None) -> None:
         if (utterance := self._queue.get(id_)) is None:
             return
+        utterance.release(time.monotonic())
+        self._resume(utterance, error)
+
+    def _resume(self, utterance: Utterance, error: RequestError | None) -> None:
         if error:
             self._fail(utterance, error)
-        else:
-            utterance.release(time.monotonic())
-        self._advance()
+        self.refresh()
 
-    def _advance(self) -> None:
+    def refresh(self) -> None:
         """Give the engine the first unfinished utterance's text, and wake the transport."""
         self._has_output.set()
-        if self._text_timer:
-            self._text_timer.cancel()
+        self._text_timer.stop()
+        lead_s = self._listener.lead_s(time.monotonic())
+        self.lease.update(bool(self._queue), lead_s)
         unread_s = 0.0
         for utterance in self._queue.values():
             if utterance.reason is None:
@@ -257,34 +300,10 @@ class Session:
                     return
                 utterance.feed_engine(time.monotonic())
             if (since_s := utterance.waiting_for_text_since_s) is not None:
-                self._wait_for_text(utterance, since_s)
+                self._text_timer.start(utterance, since_s, lead_s + self._held_s())
             if utterance.reason is None:
                 return
             unread_s += utterance.outbox.held_s
-
-    def _wait_for_text(self, utterance: Utterance, since_s: float) -> None:
-        now_s = time.monotonic()
-        stall_in_s = max(
-            utterance.text_at_s + self._service.stall_s - now_s,
-            self._listener.lead_s(now_s) + self._held_s() - _STALL_LEAD_S,
-        )
-        if utterance.has_stalled:
-            self._text_timer = self._loop.call_later(
-                since_s + self._limits.text_timeout_s - now_s, self._on_text_timeout, utterance
-            )
-        else:
-            self._text_timer = self._loop.call_later(
-                min(stall_in_s, self._limits.text_timeout_s), self._on_stall, utterance
-            )
-
-    def _on_stall(self, utterance: Utterance) -> None:
-        utterance.has_stalled = True
-        self._advance()
-
-    def _on_text_timeout(self, utterance: Utterance) -> None:
-        message = f"no text came for {self._limits.text_timeout_s:g} s: send append, or end"
-        self._fail(utterance, RequestError("timeout", message))
-        self._advance()
 
     def _fail(self, utterance: Utterance, error: RequestError) -> None:
         utterance.finish("error", time.monotonic(), error)
@@ -293,12 +312,18 @@ class Session:
 
     def _retire(self, utterance: Utterance) -> None:
         del self._queue[utterance.id]
+        if casting := self._casting.pop(utterance.id, None):
+            casting.cancel()
         self._history.add(utterance.id, utterance)
-        self._report_done(utterance.done_event(), len(utterance.text))
+        self._report_done(utterance.done_event(), utterance.parameters, utterance.text)
 
-    def _report_done(self, done: Event, text_chars: int) -> None:
+    def _report_done(self, done: Event, parameters: Event, text: str) -> None:
         self._replies.append(done)
-        self._service.record(self.id, done, text_chars)
+        self._service.record(self._caller, self.id, done, parameters, text)
+
+    def _report_error(self, error: RequestError, id_: str | None) -> None:
+        self._replies.append(messages.error_event(error, id_))
+        self._service.metrics.count_error(self._caller.transport, error.code)
 
     def _unfinished(self, id_: str | None) -> Utterance | None:
         utterance = self._queue.get(id_ or "")

@@ -2,15 +2,20 @@
 
 import logging
 import math
+from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 from voxwire.audio.playback import PlaybackClock
 from voxwire.engine.core import Engine
 from voxwire.engine.job import Job, Progress
 from voxwire.errors import RequestError
+from voxwire.session.cache import MAX_CACHED_S, Cache, Take
 from voxwire.session.marker import Marker
-from voxwire.session.messages import Event
+from voxwire.session.messages import Event, Speak, error_fields
 from voxwire.session.outbox import Outbox
+from voxwire.session.service import Casting
 from voxwire.text.reader import Reader
 from voxwire.text.segments import Segment
 
@@ -20,16 +25,30 @@ Reason = Literal["complete", "cancelled", "length_limit", "error"]
 
 _SEGMENTS_AHEAD = 2  # the engine always has the next one at hand
 _TAKEN_REPORT_S = 1.0
+_REPLAY_AHEAD_S = 1.0  # resampling a whole cached utterance at once would keep other sessions waiting
 _LATE_TEXT_S = 0.25  # a gap is the client's own if its text came with less audio than this in hand
 
 
 class Utterance:
     def __init__(
-        self, id_: str, engine: Engine, job: Job, reader: Reader, outbox: Outbox, marker: Marker, max_text_chars: int
+        self,
+        id_: str,
+        speak: Speak,
+        engine: Engine,
+        job: Job,
+        reader: Reader,
+        outbox: Outbox,
+        marker: Marker,
+        max_text_chars: int,
     ) -> None:
         self.id, self.job, self.outbox = id_, job, outbox
         self._engine, self._marker, self._max_text_chars = engine, marker, max_text_chars
         self._reader = reader
+        self.parameters = speak.model_dump(exclude={"type", "text", "id"})  # for the log
+        self._is_cast = False
+        self._replay: deque[Progress] | None = None  # from the cache
+        self._take: Take = []
+        self._keep: Callable[[Take], None] | None = None  # while it may yet be cached
         self._text_error: RequestError | None = None  # what comes before it is still spoken
         self.has_stalled = False  # until more text comes
         self._segments_at_engine = 0
@@ -61,6 +80,18 @@ class Utterance:
             return None
         return max(self._idle_since_s, self.text_at_s)
 
+    @property
+    def is_replaying(self) -> bool:
+        return bool(self._replay)
+
+    def cast(self, casting: Casting, cache: Cache) -> None:
+        self.job.voice, self.job.options, self.job.first_audio = casting.voice, casting.options, casting.first_audio
+        self.parameters["seed"], self._is_cast = casting.options.seed, True
+        if casting.cache_key and (take := cache.get(casting.cache_key)):
+            self._replay, self.parameters["seed"] = deque(take), None
+        elif casting.cache_key:
+            self._keep = partial(cache.put, casting.cache_key)
+
     def append(self, text: str, now_s: float) -> None:
         if self._reader.is_complete:
             raise RequestError("invalid_request", "append came after the end of the text; use more: true, and end last")
@@ -75,6 +106,13 @@ class Utterance:
         self.text_at_s = now_s
 
     def feed_engine(self, now_s: float) -> None:
+        if not self._is_cast:
+            if self._reader.is_complete:
+                self._ready_at_s = self._ready_at_s or now_s  # Fetching its voice is part of its first packet.
+            return
+        if self._replay is not None:
+            self._feed_from_cache(self._replay, now_s)
+            return
         while self._segments_at_engine < _SEGMENTS_AHEAD and (segment := self._next_segment()):
             if self._ready_at_s is None:
                 self._ready_at_s = now_s
@@ -99,12 +137,19 @@ class Utterance:
         self.release(now_s)
         self._segments_at_engine -= progress.patch.last
         self._hit_length_limit |= progress.patch.hit_length_limit
+        if self._keep and self.outbox.made_s * self.job.speed <= MAX_CACHED_S:
+            self._take.append(progress)
+        else:
+            self._keep, self._take = None, []
 
     def finish(self, reason: Reason, now_s: float, error: RequestError | None = None) -> None:
         """Stop making audio. What has been made still goes out, unless this is a cancellation."""
         if self.reason is None:
             self._engine.end(self.job)
             self.outbox.seal()
+            if self._keep and self._take and reason == "complete":
+                self._keep(self._take)
+            self._keep, self._take, self._replay = None, [], None if self._replay is None else deque()
         if reason in ("cancelled", "error"):
             self._marker.stop()
         self.release(now_s)
@@ -144,7 +189,8 @@ class Utterance:
         packet = self.outbox.take(max_ms)
         listener.add(self.outbox.taken_s - before_s, now_s)
         self.plays_until_s = listener.dry_at_s
-        if self.reason is None and self.outbox.taken_s - self._reported_taken_s >= _TAKEN_REPORT_S:
+        is_at_engine = self.reason is None and self._replay is None
+        if is_at_engine and self.outbox.taken_s - self._reported_taken_s >= _TAKEN_REPORT_S:
             self._reported_taken_s = self.outbox.taken_s
             self._engine.note_taken(self.job, self.outbox.taken_s)
         return packet
@@ -154,10 +200,18 @@ class Utterance:
         return min(max(self.plays_until_s - now_s, 0.0), self.outbox.taken_s)
 
     def start_event(self) -> Event:
-        return {"type": "start", "id": self.id, "sample_rate": self.outbox.sample_rate, "format": "s16le"}
+        audio = {"sample_rate": self.outbox.sample_rate, "format": "s16le", "ai_generated": True}
+        return {"type": "start", "id": self.id, **audio}
 
     def done_event(self) -> Event:
         return done_event(self.id, self.reason or "cancelled", self._error, self.outbox.taken_s, self._timing())
+
+    def _feed_from_cache(self, replay: deque[Progress], now_s: float) -> None:
+        self._ready_at_s = self._ready_at_s or now_s
+        while replay and not (self.outbox.has_packet and self.outbox.held_s >= _REPLAY_AHEAD_S):
+            self.accept(replay.popleft(), now_s)
+        if not replay:
+            self.finish("complete", now_s)
 
     def _next_segment(self) -> Segment | None:
         try:
@@ -173,20 +227,23 @@ class Utterance:
         if not self.outbox.taken_s or self._first_packet_s is None:
             return None
         first_sound_s = self.outbox.first_sound_s
-        return {
+        timing: Event = {
             "queue_ms": _ms(self._queue_s),
             "first_packet_ms": _ms(self._first_packet_s),
             "first_sound_ms": None if first_sound_s is None else _ms(self._first_packet_s + first_sound_s),
             "rtf": round(self._compute_s / self.outbox.made_s, 4),
             "underruns": self._underruns,
-        } | ({"align_ms": _ms(self._first_packet_s - (self._first_made_s or 0))} if self._marker.is_aligning else {})
+        }
+        if self._marker.is_aligning:
+            timing["align_ms"] = _ms(self._first_packet_s - (self._first_made_s or 0))
+        return timing | ({} if self._replay is None else {"cached": True})
 
 
 def done_event(
     id_: str, reason: Reason, error: RequestError | None, audio_s: float = 0.0, timing: Event | None = None
 ) -> Event:
     event = {"type": "done", "id": id_, "reason": reason, "audio_ms": round(audio_s * 1000), "timing": timing}
-    return event | ({"error": {"code": error.code, "message": error.message}} if error else {})
+    return event | ({"error": error_fields(error)} if error else {})
 
 
 def _ms(seconds: float) -> float:

@@ -1,23 +1,19 @@
 """Which web pages may call. CORS alone would let WebSockets and simple POSTs through."""
 
-import logging
 import re
 from collections.abc import Sequence
 
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
-from starlette.websockets import WebSocketClose
 
 from voxwire.errors import RequestError, quoted
-from voxwire.transports.responses import error_response
-
-_log = logging.getLogger(__name__)
+from voxwire.transports.responses import forbid
 
 _THIS_MACHINE = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 _READABLE = (
     "Location Link Retry-After X-Request-Id X-Sample-Rate X-First-Packet-Ms X-Voice X-Ignored X-Finish-Reason "
-    "X-Word-Timestamps"
+    "X-Word-Timestamps X-AI-Generated"
 ).split()
 
 
@@ -35,10 +31,5 @@ class OriginGuard:
         if origin is None or origin.partition("://")[2] == headers.get("host") or self._cors.is_allowed_origin(origin):
             await self._cors(scope, receive, send)
             return
-        # A browser hides the refusal from the page, so the operator needs to see it.
         message = f"pages from {quoted(origin)} may not call this server: add the origin to cors_origins"
-        _log.warning("%s", message)
-        refusal = (
-            error_response(RequestError("unauthorized", message), 403) if scope["type"] == "http" else WebSocketClose()
-        )
-        await refusal(scope, receive, send)
+        await forbid(RequestError("unauthorized", message), scope, receive, send)

@@ -13,13 +13,15 @@ from voxwire.session.messages import Event, error_event
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 
-_POLICY_VIOLATION, _TRY_AGAIN_LATER = 1008, 1013
+_POLICY_VIOLATION = 1008
+_CLOSE_CODES = {"overloaded": 1013, "rate_limited": 1013, "internal": 1011, "timeout": 1000}
+_DISMISS_TIMEOUT_S = 5
 
 
 async def serve_stream(socket: WebSocket, get_service: Callable[[], Service], send_timeout_s: float) -> None:
     await socket.accept()
     try:
-        session = Session(get_service())
+        session = Session(get_service(), socket.scope["caller"])
     except RequestError as error:
         await refuse(socket, error)
         return
@@ -29,15 +31,21 @@ async def serve_stream(socket: WebSocket, get_service: Callable[[], Service], se
         await session.wait_for_room()
 
     try:
-        await converse(socket, receive, session.next_output, send_timeout_s, session.ready)
+        await converse(socket, receive, session.next_output, send_timeout_s, session.ready, session.lease.over)
     finally:
         session.close()
 
 
 async def refuse(socket: WebSocket, error: RequestError) -> None:
-    with contextlib.suppress(WebSocketDisconnect):
-        await socket.send_text(json.dumps(error_event(error)))
-        await socket.close(_TRY_AGAIN_LATER if error.code == "overloaded" else _POLICY_VIOLATION)
+    socket.scope["refused_as"] = error.code
+    await dismiss(socket, error)
+
+
+async def dismiss(socket: WebSocket, reason: RequestError) -> None:
+    with contextlib.suppress(WebSocketDisconnect, TimeoutError):
+        async with asyncio.timeout(_DISMISS_TIMEOUT_S):
+            await socket.send_text(json.dumps(error_event(reason)))
+            await socket.close(_CLOSE_CODES.get(reason.code, _POLICY_VIOLATION))
 
 
 async def converse(
@@ -46,6 +54,7 @@ async def converse(
     next_output: Callable[[], Awaitable[Event | bytes | None]],
     send_timeout_s: float,
     first: Event,
+    over: asyncio.Future[RequestError] | None = None,
 ) -> None:
     """Until the client leaves, or the output is None. Reading has its own task, or a `cancel` would wait on a send."""
 
@@ -60,7 +69,7 @@ async def converse(
         while output is not None:
             await send_within(socket, output, send_timeout_s)
             output = await next_output()
-        await socket.close()
+        await (dismiss(socket, over.result()) if over and over.done() else socket.close())
 
     await until_one_ends(read(), write())
 

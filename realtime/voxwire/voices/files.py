@@ -1,24 +1,158 @@
-"""Writes that a kill cannot leave half done."""
+"""The data folder, on a disk or on shared storage. A kill cannot leave a write half done. Failures are `OSError`."""
 
+import contextlib
 import os
 import secrets
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, Protocol
+
+from voxwire.errors import SetupError
+
+_PARALLEL_READS = 16
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f"{secrets.token_hex(16)}.partial")
+class Files(Protocol):
+    """Paths are relative, with slashes."""
+
+    def read(self, path: str) -> bytes: ...
+
+    def read_many(self, paths: list[str]) -> list[bytes | OSError]: ...
+
+    def write(self, path: str, content: bytes) -> None: ...
+
+    def delete(self, path: str) -> None: ...
+
+    def names(self, folder: str) -> list[str]:
+        """In order. A folder that does not exist has none."""
+
+    def modified_at(self, path: str) -> float: ...
+
+    def touch(self, path: str) -> None: ...
+
+
+def open_files(location: str, options: dict[str, Any]) -> Files:
+    location = location.removeprefix("file://")
+    return _Remote(location, options) if "://" in location else _Local(Path(location).expanduser())
+
+
+class _Local:
+    """Not through fsspec, which never syncs."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def read(self, path: str) -> bytes:
+        return (self._root / path).read_bytes()
+
+    def read_many(self, paths: list[str]) -> list[bytes | OSError]:
+        return [_attempt(self, path) for path in paths]
+
+    def write(self, path: str, content: bytes) -> None:
+        target = self._root / path
+        _make_folder(target.parent)
+        partial = target.with_name(_partial_name())
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+        _sync(target.parent)
+
+    def delete(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            (self._root / path).unlink()
+            _sync((self._root / path).parent)
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return sorted(file.name for file in (self._root / folder).iterdir())
+        except FileNotFoundError:
+            return []
+
+    def modified_at(self, path: str) -> float:
+        return (self._root / path).stat().st_mtime
+
+    def touch(self, path: str) -> None:
+        os.utime(self._root / path)
+
+
+class _Remote:
+    def __init__(self, url: str, options: dict[str, Any]) -> None:
+        import fsspec
+
+        try:
+            self._system, root = fsspec.url_to_fs(url, **(options | {"use_listings_cache": False}))
+        except Exception as error:
+            raise SetupError(f"cannot use {url.partition('://')[0]}:// as data_dir: {error}") from error
+        self._root: str = root.rstrip("/")
+
+    def read(self, path: str) -> bytes:
+        with _as_os_error():
+            return bytes(self._system.cat_file(f"{self._root}/{path}"))
+
+    def read_many(self, paths: list[str]) -> list[bytes | OSError]:
+        with ThreadPoolExecutor(_PARALLEL_READS) as pool:
+            return list(pool.map(lambda path: _attempt(self, path), paths))
+
+    def write(self, path: str, content: bytes) -> None:
+        folder = f"{self._root}/{path}".rpartition("/")[0]
+        with _as_os_error():
+            self._system.makedirs(folder, exist_ok=True)
+            self._system.pipe_file(partial := f"{folder}/{_partial_name()}", content)
+            self._system.mv(partial, f"{self._root}/{path}")
+
+    def delete(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError), _as_os_error():
+            self._system.rm_file(f"{self._root}/{path}")
+
+    def names(self, folder: str) -> list[str]:
+        with contextlib.suppress(FileNotFoundError), _as_os_error():
+            return sorted(path.rpartition("/")[2] for path in self._system.ls(f"{self._root}/{folder}", detail=False))
+        return []
+
+    def modified_at(self, path: str) -> float:
+        with _as_os_error():
+            return float(self._system.modified(f"{self._root}/{path}").timestamp())
+
+    def touch(self, path: str) -> None:
+        self.write(path, self.read(path))
+
+
+@contextlib.contextmanager
+def _as_os_error() -> Iterator[None]:
+    """Each of fsspec's drivers has errors of its own."""
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    sync_folder(path.parent)
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        raise OSError(f"{type(error).__name__}: {error}") from error
 
 
-def sync_folder(folder: Path) -> None:
+def _attempt(files: Files, path: str) -> bytes | OSError:
+    try:
+        return files.read(path)
+    except OSError as error:
+        return error
+
+
+def _partial_name() -> str:
+    return f"{secrets.token_hex(16)}.partial"
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        _sync(folder.parent)
+
+
+def _sync(folder: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

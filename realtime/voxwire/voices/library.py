@@ -1,35 +1,31 @@
-"""Every voice that a request can name: the model's own, stored ones, aliases, and clips sent along."""
+"""Every voice that a key can name: the model's own, its stored ones, aliases, and clips sent along."""
 
-import asyncio
 import hashlib
-import logging
 import re
 import time
 import unicodedata
-from collections import OrderedDict
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+
+from cachetools import LRUCache
 
 from voxwire.audio.pcm import from_s16le
+from voxwire.audio.wav import wav_bytes
 from voxwire.backends.base import Capabilities, Recording, Voice
-from voxwire.config import VoicesConfig
-from voxwire.errors import RequestError, quoted
+from voxwire.config import DEFAULT_KEY, VoicesConfig
+from voxwire.errors import RequestError, SetupError, quoted
+from voxwire.shares import Pool
 from voxwire.voices.fetch import Fetcher
-from voxwire.voices.recordings import Decoded, decode_recording
-from voxwire.voices.store import Consent, Record, Sample, Store, name_key, recording_file
+from voxwire.voices.files import Files
+from voxwire.voices.recordings import decode_recording
+from voxwire.voices.records import Consent, ConsentRecord, Record, Sample, name_key
+from voxwire.voices.store import Store
 from voxwire.voices.transcripts import Findings, TranscriptChecker
-
-_log = logging.getLogger(__name__)
-
-_T = TypeVar("_T")
+from voxwire.voices.workers import Workers
 
 _MAX_NAME_CHARS = 64
 # Clients write names into pages unescaped, and put them in URL paths.
 _UNSAFE_NAME = re.compile(r"""[<>&"'`/\\]|^\.+$""")
 _LISTED_VOICES = 10
-_MAX_DECODING = 32  # recordings in hand; past it, the next is refused
 
 
 @dataclass(frozen=True)
@@ -39,54 +35,84 @@ class Upload:
     consent: str
     transcript: str | None
     denoise: bool
+    speaker_name: str | None = None
 
 
 class Library:
     """What a model derives from a `Voice` lives as long as that object: while it is cached here, or being spoken."""
 
     def __init__(
-        self, store: Store, config: VoicesConfig, capabilities: Capabilities, checker: TranscriptChecker | None = None
+        self,
+        files: Files,
+        keys: list[str],
+        config: VoicesConfig,
+        capabilities: Capabilities,
+        checker: TranscriptChecker | None = None,
     ) -> None:
-        self._store, self._config, self._capabilities = store, config, capabilities
-        self._checker = checker
+        self._config, self._capabilities, self._checker = config, capabilities, checker
         self._fetcher = Fetcher(config.allowed_networks, config.fetch_timeout_s)
         self._built_in = {name_key(name): Voice(name) for name in capabilities.voices}
         self._aliases = {name_key(alias): name for alias, name in config.aliases.items()}
-        self._records = {name_key(record.name): record for record in store.read_all()}
-        # Past `max_prepared`, the least recently used go. Two, so that one-off clips cannot push stored voices out.
-        self._stored: OrderedDict[str, Voice] = OrderedDict()
-        self._clips: OrderedDict[object, Voice] = OrderedDict()
-        self._decoder, self._decoding = ThreadPoolExecutor(1, "voxwire-recordings"), 0
-        self._changing = asyncio.Lock()
+        self._stores = {key: Store(files, key, config.max_stored) for key in {*keys, DEFAULT_KEY}}
+        # Two, so that one-off clips cannot push stored voices out.
+        self._stored = LRUCache[tuple[str, str], tuple[Record, Voice]](config.max_prepared)
+        self._clips = LRUCache[object, Voice](config.max_prepared)
+        # Apart, so that speaking never waits for an upload. Changes must not overlap.
+        self.readers = Workers("voices", 4, Pool(4096, len(keys), "voices are waiting to be read"))
+        self._keeper = Workers("store", 1, Pool(64, len(keys), "requests are waiting for the voice store"))
+        self._decoder = Workers("recordings", 1, Pool(32, len(keys), "recordings are waiting to be decoded"))
 
-    @property
-    def records(self) -> list[Record]:
-        return sorted(self._records.values(), key=lambda record: name_key(record.name))
+    def check_store(self) -> None:
+        for alias, name in self._config.aliases.items():
+            if (key := name.rpartition("/")[0]) and key not in self._stores:
+                raise SetupError(f"voices.aliases: {alias} names a voice of the key {key}, and there is no such key")
+        try:
+            for store in self._stores.values():
+                store.remove_strays()
+        except OSError as error:
+            raise SetupError(f"cannot read the voices in data_dir: {error}. Try another --data-dir.") from error
 
-    @property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys([*self._capabilities.voices, *(r.name for r in self.records), *self._config.aliases]))
-
-    def knows(self, name: str) -> bool:
-        return any(name_key(name) in names for names in (self._aliases, self._built_in, self._records))
+    def names(self, stored: list[Record]) -> list[str]:
+        return list(dict.fromkeys([*self._capabilities.voices, *(r.name for r in stored), *self._config.aliases]))
 
     def is_alias(self, name: str) -> bool:
         return name_key(self._aliases.get(name, name)) != name
 
-    def get(self, name: str) -> Voice:
-        name = self._aliases.get(name_key(name), name)
-        if name_key(name) == "default":  # An alias may name the default, which may be an alias itself.
-            name = self._aliases.get("default", name)
-        if (key := name_key(name)) in self._built_in:
-            return Voice("random") if key == "random" else self._built_in[key]  # Each is anchored by itself.
-        if (record := self._records.get(key)) is None:
-            names = ", ".join(self.names[:_LISTED_VOICES]) + "…" * (len(self.names) > _LISTED_VOICES)
-            raise RequestError("unknown_voice", f"there is no voice {quoted(name)}; there are: {names}")
-        if reason := self.why_unusable(record):
-            raise RequestError("unsupported", reason)
-        if key not in self._stored and record.sample:
-            self._stored[key] = _cloned(record.name, self._store.read_recording(record), record.sample.transcript)
-        return self._used(self._stored, key) if record.sample else Voice(record.name, description=record.description)
+    async def records(self, key: str) -> tuple[list[Record], list[str]]:
+        return await self._keeper.run(key, self._stores[key].read_all)
+
+    async def consents(self, key: str, before: str | None) -> tuple[list[ConsentRecord], list[str], str | None]:
+        return await self._keeper.run(key, lambda: self._stores[key].read_consents(before))
+
+    async def get(self, key: str, name: str) -> Voice:
+        if voice := await self.find(key, name):
+            return voice
+        names = self.names([])
+        known = ", ".join(names[:_LISTED_VOICES]) + "…" * (len(names) > _LISTED_VOICES)
+        raise RequestError(
+            "unknown_voice", f"there is no voice {quoted(name)}; there are: {known}, and those of GET /v1/audio/voices"
+        )
+
+    async def find(self, key: str, name: str) -> Voice | None:
+        """The store is asked each time, since another server may have changed it."""
+        owner, target = key, self._aliases.get(name_key(name))
+        if target and name_key(target) == "default":  # An alias may name the default, which may be an alias itself.
+            target = self._aliases.get("default", target)
+        if target:
+            named_key, _, name = target.rpartition("/")
+            owner = named_key or DEFAULT_KEY
+        if (folded := name_key(name)) in self._built_in:
+            return Voice("random") if folded == "random" else self._built_in[folded]  # Each is anchored by itself.
+        known = self._stored.get((owner, folded))
+        found = await self.readers.run(key, lambda: self._read(self._stores[owner], name, known))
+        if found is None:
+            self._stored.pop((owner, folded), None)
+            if target:
+                raise RequestError("unknown_voice", f"there is no voice {quoted(name)}, which an alias stands for")
+            return None
+        latest = self._stored.get((owner, folded))  # Another request may have read it meanwhile.
+        self._stored[owner, folded] = found = latest if latest and latest[0] == found[0] else found
+        return found[1]
 
     def why_unusable(self, record: Record) -> str | None:
         model = self._capabilities.model
@@ -96,80 +122,66 @@ class Library:
             return f"{model} cannot follow a description, so it cannot speak as {quoted(record.name)}; voxcpm2 can"
         return None
 
-    async def from_clip(self, uri: str, transcript: str | None, denoise: bool) -> Voice:
+    async def from_clip(self, key: str, uri: str, transcript: str | None, denoise: bool) -> Voice:
         if not self._capabilities.can_clone:
             raise RequestError(
                 "unsupported", f"{self._capabilities.model} cannot clone, so it takes no ref_audio; voxcpm2 can"
             )
         content = await self._fetcher.fetch(uri)
-        key = hashlib.sha256(content).digest(), transcript, denoise
-        if key not in self._clips:
-            decoded = await self._decode(content, denoise)
+        identity = key, hashlib.sha256(content).digest(), transcript, denoise
+        if identity not in self._clips:
+            decoded = await self._decoder.run(key, lambda: decode_recording(content, denoise))
             recording = Recording(from_s16le(decoded.pcm), decoded.sample_rate)
-            self._clips.setdefault(key, _cloned("ref_audio", recording, transcript))
-        return self._used(self._clips, key)
+            self._clips.setdefault(identity, _cloned("ref_audio", recording, transcript))
+        return self._clips[identity]
 
-    async def add(self, name: str, description: str | None, upload: Upload | None) -> tuple[Record, Findings]:
+    async def add(self, key: str, name: str, description: str | None, upload: Upload | None) -> tuple[Record, Findings]:
         """Replaces a stored voice of that name."""
         name, now = self._checked_name(name), int(time.time())
         sample, content, findings = None, None, Findings()
         if upload:
-            decoded = await self._decode(upload.content, upload.denoise)
-            content, sha256 = recording_file(decoded)
-            checker = self._checker
+            decoded = await self._decoder.run(key, lambda: decode_recording(upload.content, upload.denoise))
+            content, checker = wav_bytes(decoded.pcm, decoded.sample_rate), self._checker
             findings = await checker.check(decoded, upload.transcript) if checker else Findings(decoded.warnings)
             sample = Sample(
-                sha256=sha256,
+                sha256=hashlib.sha256(content).hexdigest(),
                 transcript=upload.transcript,
                 upload_bytes=len(upload.content),
                 upload_mime_type=upload.mime_type,
                 denoised=upload.denoise,
                 consent=Consent(
-                    statement=upload.consent, given_at=now, upload_sha256=hashlib.sha256(upload.content).hexdigest()
+                    statement=upload.consent,
+                    given_at=now,
+                    upload_sha256=hashlib.sha256(upload.content).hexdigest(),
+                    speaker_name=upload.speaker_name,
                 ),
             )
         record = Record(name=name, created_at=now, description=description, sample=sample)
-        await self._change(name, record, lambda: self._store.write(record, content))
+        await self._keeper.run(key, lambda: self._stores[key].write(record, content))
+        self._stored.pop((key, name_key(name)), None)
         return record, findings
 
-    async def delete(self, name: str) -> Record:
-        if (record := self._records.get(name_key(name))) is None:
+    async def delete(self, key: str, name: str) -> str:
+        stored_name = await self._keeper.run(key, lambda: self._stores[key].delete(name))
+        self._stored.pop((key, name_key(name)), None)
+        if stored_name is None:
             raise RequestError("unknown_voice", f"there is no stored voice {quoted(name)}")
-        await self._change(name, None, lambda: self._store.delete(name))
-        return record
+        return stored_name
 
-    async def _change(self, name: str, record: Record | None, on_disk: Callable[[], None]) -> None:
-        key = name_key(name)
-        async with self._changing:
-            if record and key not in self._records and len(self._records) >= self._config.max_stored:
-                raise RequestError(
-                    "too_large", f"{len(self._records)} voices are stored, which is the limit: delete one"
-                )
-            try:
-                await asyncio.to_thread(on_disk)
-            except OSError as error:
-                _log.error("cannot change the voice store: %s", error)
-                raise RequestError("internal", f"the voice store cannot be written: {error.strerror}") from error
-            self._stored.pop(key, None)
-            replaced = self._records.pop(key, None)
-            if record:
-                self._records[key] = record
-        # Only now that nothing can ask for it.
-        if (
-            replaced
-            and replaced.sample
-            and not (record and record.sample and record.sample.sha256 == replaced.sample.sha256)
-        ):
-            self._store.discard_recording(replaced)
-
-    async def _decode(self, content: bytes, denoise: bool) -> Decoded:
-        if self._decoding >= _MAX_DECODING:
-            raise RequestError("overloaded", f"{_MAX_DECODING} recordings are waiting to be decoded; try again later")
-        self._decoding += 1
+    def _read(self, store: Store, name: str, known: tuple[Record, Voice] | None) -> tuple[Record, Voice] | None:
+        record = store.read(name)
+        if record is None or (known and known[0] == record):
+            return known if record else None
+        if reason := self.why_unusable(record):
+            raise RequestError("unsupported", reason)
+        if record.sample is None:
+            return record, Voice(record.name, description=record.description)
         try:
-            return await asyncio.wrap_future(self._decoder.submit(decode_recording, content, denoise))
-        finally:
-            self._decoding -= 1
+            return record, _cloned(record.name, store.read_recording(record), record.sample.transcript)
+        except RequestError:
+            if store.read(name) == record:
+                raise
+            return self._read(store, name, None)  # It was replaced or deleted between the two reads.
 
     def _checked_name(self, name: str) -> str:
         name = unicodedata.normalize("NFC", name.strip())
@@ -182,12 +194,6 @@ class Library:
                 "invalid_request", f"{quoted(name)} is a built-in voice or an alias: choose another name"
             )
         return name
-
-    def _used(self, cache: OrderedDict[_T, Voice], key: _T) -> Voice:
-        cache.move_to_end(key)
-        while len(cache) > self._config.max_prepared:
-            cache.popitem(last=False)
-        return cache[key]
 
 
 def _cloned(name: str, recording: Recording, transcript: str | None) -> Voice:

@@ -1,137 +1,159 @@
-"""Voices on disk: for each, a JSON record and the WAV file that it names, independent of any model.
+"""One key's stored voices: for each, a JSON record and the WAV file that it names, independent of any model.
 
-A recording is written before the record that names it, and each file is renamed into place. So a kill at any moment
-leaves the old voice or the new one, and at most a stray file.
+The consent is written first, then the recording, then the record that names it, and each file is renamed into place.
+So a kill at any moment leaves the old voice or the new one, and at most a stray file. Nothing is remembered here, so
+any number of servers can share the files.
 """
 
 import contextlib
 import hashlib
-import json
 import logging
 import re
 import time
-import unicodedata
-from pathlib import Path
-from typing import Literal
-
-from pydantic import Field
 
 from voxwire.audio.pcm import from_s16le
-from voxwire.audio.wav import read_wav, wav_bytes
+from voxwire.audio.wav import read_wav
 from voxwire.backends.base import Recording
-from voxwire.errors import RequestError, SetupError, quoted
-from voxwire.validation import Strict
-from voxwire.voices.files import sync_folder, write_atomically
-from voxwire.voices.recordings import Decoded
+from voxwire.config import DEFAULT_KEY
+from voxwire.errors import RequestError, quoted
+from voxwire.voices.files import Files
+from voxwire.voices.records import ConsentRecord, Record, name_key, parsed
 
 _log = logging.getLogger(__name__)
 
-_FORMAT_VERSION = 1
 _STRAY_AGE_S = 3600  # a younger one may be another process's upload
 _OURS = re.compile(r"[0-9a-f]{32}\.(partial|[0-9a-f]{16}\.wav)")
-
-
-class Consent(Strict):
-    statement: str
-    given_at: int
-    upload_sha256: str
-
-
-class Sample(Strict):
-    sha256: str = Field(pattern="^[0-9a-f]{64}$")  # of the WAV file
-    transcript: str | None
-    upload_bytes: int
-    upload_mime_type: str
-    denoised: bool
-    consent: Consent
-
-
-class Record(Strict):
-    version: Literal[1] = 1
-    name: str
-    created_at: int
-    description: str | None = None
-    sample: Sample | None = None  # without one, the description is the voice
-
-
-def name_key(name: str) -> str:
-    """Names that differ only in case, or in how their accents are encoded, are one name."""
-    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name.strip()).casefold())
-
-
-def recording_file(decoded: Decoded) -> tuple[bytes, str]:
-    content = wav_bytes(decoded.pcm, decoded.sample_rate)
-    return content, hashlib.sha256(content).hexdigest()
+_CONSENTS_PER_PAGE = 200
 
 
 class Store:
-    """Changes must not overlap: its owner makes one at a time."""
+    def __init__(self, files: Files, key: str, max_voices: int) -> None:
+        self._files, self._key, self._max_voices = files, key, max_voices
+        root = "" if key == DEFAULT_KEY else f"keys/{key}/"
+        self._voices, self._consents = f"{root}voices", f"{root}consents"
 
-    def __init__(self, data_dir: Path) -> None:
-        self._folder = data_dir / "voices"
-
-    def read_all(self) -> list[Record]:
-        """A record that cannot be read costs only its own voice, and is left as it is."""
+    def read(self, name: str) -> Record | None:
+        path = self._record_path(name)
         try:
-            files = sorted(self._folder.iterdir())
+            return parsed(Record, self._files.read(path))
         except FileNotFoundError:
-            return []
-        except OSError as error:
-            raise SetupError(f"cannot read {self._folder}: {error.strerror}. Try another --data-dir.") from error
-        records = []
-        for file in (file for file in files if file.suffix == ".json"):
+            return None
+        except ValueError as error:
+            _log.error("cannot use the voice in %s: %s", path, error)
+            raise RequestError("internal", f"the record of {quoted(name)} is damaged: upload it again") from error
+
+    def read_all(self) -> tuple[list[Record], list[str]]:
+        """And the files that cannot be read. Each costs only its own voice, and is left as it is."""
+        records, damaged, paths = [], [], self._json_in(self._voices)
+        for path, content in zip(paths, self._files.read_many(paths), strict=True):
             try:
-                fields = json.loads(file.read_bytes())
-                if fields["version"] != _FORMAT_VERSION:
-                    raise ValueError(f"it has format version {fields['version']}, which needs a newer voxwire")
-                records.append(Record.model_validate(fields))
-            except (OSError, ValueError, LookupError, TypeError) as error:
-                _log.error("skipping the voice in %s: %s", file, str(error).splitlines()[0])
-        self._remove_strays(files, records)
-        return records
-
-    def write(self, record: Record, recording: bytes | None) -> None:
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if recording is not None:
-            write_atomically(self._recording_path(record), recording)
-        write_atomically(self._record_path(record.name), record.model_dump_json(indent=1).encode())
-
-    def delete(self, name: str) -> None:
-        self._record_path(name).unlink(missing_ok=True)
-        sync_folder(self._folder)
-
-    def discard_recording(self, record: Record) -> None:
-        """Once its record has been replaced or deleted. If this fails, the file is a stray."""
-        with contextlib.suppress(OSError):
-            self._recording_path(record).unlink()
+                records += [] if isinstance(content, FileNotFoundError) else [parsed(Record, content)]
+            except ValueError as error:
+                _log.error("skipping the voice in %s: %s", path, error)
+                damaged.append(path)
+        return sorted(records, key=lambda record: name_key(record.name)), damaged
 
     def read_recording(self, record: Record) -> Recording:
         path = self._recording_path(record)
-        try:
-            content = path.read_bytes()
-            if record.sample is None or hashlib.sha256(content).hexdigest() != record.sample.sha256:
-                raise OSError("its checksum differs")
-        except OSError as error:
-            _log.error("cannot use %s: %s", path, error)
-            raise RequestError(
-                "internal", f"the recording of {quoted(record.name)} is damaged: upload it again"
-            ) from error
+        content = b""
+        with contextlib.suppress(FileNotFoundError):
+            content = self._files.read(path)
+        if record.sample is None or hashlib.sha256(content).hexdigest() != record.sample.sha256:
+            _log.error("cannot use %s: %s", path, "its checksum differs" if content else "it is missing")
+            raise RequestError("internal", f"the recording of {quoted(record.name)} is damaged: upload it again")
         pcm, sample_rate = read_wav(content)
         return Recording(from_s16le(pcm), sample_rate)
 
-    def _record_path(self, name: str) -> Path:
-        return self._folder / f"{hashlib.sha256(name_key(name).encode()).hexdigest()[:32]}.json"
+    def read_consents(self, before: str | None) -> tuple[list[ConsentRecord], list[str], str | None]:
+        """The newest first, the files that cannot be read, and the `before` of the next page."""
+        paths = [path for path in self._json_in(self._consents) if not before or path < f"{self._consents}/{before}"]
+        page, records, damaged = paths[::-1][:_CONSENTS_PER_PAGE], [], []
+        for path, content in zip(page, self._files.read_many(page), strict=True):
+            try:
+                records.append(parsed(ConsentRecord, content))
+            except ValueError as error:
+                _log.error("skipping the consent record in %s: %s", path, error)
+                damaged.append(path)
+        return records, damaged, page[-1].rpartition("/")[2].removesuffix(".json") if page[-1:] != paths[:1] else None
 
-    def _recording_path(self, record: Record) -> Path:
-        return self._record_path(record.name).with_suffix(
-            f".{record.sample.sha256[:16] if record.sample else 'no'}.wav"
+    def write(self, record: Record, recording: bytes | None) -> None:
+        path, stored = self._record_path(record.name), self._json_in(self._voices)
+        if path not in stored and len(stored) >= self._max_voices:
+            raise RequestError("too_large", f"{len(stored)} voices are stored, which is the limit: delete one")
+        replaced = self._whole_record(record.name)
+        try:
+            self._write_consent(record)
+            if recording is not None:
+                self._files.write(self._recording_path(record), recording)
+            self._files.write(path, record.model_dump_json(indent=1).encode())
+        except OSError:
+            self._retire(record)
+            raise
+        if replaced:
+            self._retire(replaced)
+
+    def delete(self, name: str) -> str | None:
+        """Returns its name as it was stored. A damaged voice can be deleted too."""
+        path, stored = self._record_path(name), self._files.names(self._voices)
+        if path.rpartition("/")[2] not in stored:
+            return None
+        record = self._whole_record(name)
+        self._files.delete(path)
+        if record:
+            self._retire(record)
+            return record.name
+        for file in (file for file in stored if f"{self._voices}/{file}".startswith(path.removesuffix("json"))):
+            self._files.delete(f"{self._voices}/{file}")
+        return name
+
+    def remove_strays(self) -> None:
+        records, damaged = self.read_all()
+        used = {self._recording_path(record) for record in records}
+        for folder in (self._voices, self._consents):
+            for name in filter(_OURS.fullmatch, self._files.names(folder)):
+                path = f"{folder}/{name}"
+                is_stray = path not in used and f"{folder}/{name[:32]}.json" not in damaged
+                with contextlib.suppress(OSError):
+                    if is_stray and self._files.modified_at(path) < time.time() - _STRAY_AGE_S:
+                        self._files.delete(path)
+
+    def _retire(self, old: Record) -> None:
+        """The recording goes first, which makes room on a full disk. If that fails, the file is a stray."""
+        try:
+            current = self._whole_record(old.name)
+            if old.sample and (not current or self._recording_path(current) != self._recording_path(old)):
+                self._files.delete(self._recording_path(old))
+            if not current or self._consent_of(current) != self._consent_of(old):
+                self._write_consent(old, deleted_at=int(time.time()))
+        except OSError as error:
+            _log.error("cannot clear up after the voice in %s: %s", self._record_path(old.name), error)
+
+    def _write_consent(self, record: Record, deleted_at: int | None = None) -> None:
+        if consent := self._consent_of(record, deleted_at):
+            self._files.write(f"{self._consents}/{consent.id}.json", consent.model_dump_json(indent=1).encode())
+
+    def _consent_of(self, record: Record, deleted_at: int | None = None) -> ConsentRecord | None:
+        if record.sample is None:
+            return None
+        return ConsentRecord(
+            **record.sample.consent.model_dump(),
+            key=self._key,
+            voice=record.name,
+            recording_sha256=record.sample.sha256,
+            deleted_at=deleted_at,
         )
 
-    def _remove_strays(self, files: list[Path], records: list[Record]) -> None:
-        used = {self._recording_path(record) for record in records}
-        unreadable = {file.stem for file in files if file.suffix == ".json"} - {file.name[:32] for file in used}
-        for file in files:
-            is_stray = _OURS.fullmatch(file.name) and file not in used and file.name[:32] not in unreadable
-            with contextlib.suppress(OSError):
-                if is_stray and file.stat().st_mtime < time.time() - _STRAY_AGE_S:
-                    file.unlink()
+    def _whole_record(self, name: str) -> Record | None:
+        with contextlib.suppress(RequestError):
+            return self.read(name)
+        return None
+
+    def _json_in(self, folder: str) -> list[str]:
+        return [f"{folder}/{name}" for name in self._files.names(folder) if name.endswith(".json")]
+
+    def _record_path(self, name: str) -> str:
+        return f"{self._voices}/{hashlib.sha256(name_key(name).encode(errors='replace')).hexdigest()[:32]}.json"
+
+    def _recording_path(self, record: Record) -> str:
+        stem = self._record_path(record.name).removesuffix(".json")
+        return f"{stem}.{record.sample.sha256[:16] if record.sample else 'no'}.wav"

@@ -36,7 +36,7 @@ def replaying(load, tiny_checkpoint):
         link = LateLink(torch.device("cpu"))
         passes = fast_paths.record(runtime.slots, link, runtime.piece_positions, capture)
         tokenize, config = TextTokenizer(tiny_checkpoint).encode, VoxCPM2Config(context_positions=256)
-        return VoxCPM2Backend(replace(runtime, passes=passes, link=link), tokenize, config, ""), fast_paths
+        return VoxCPM2Backend(replace(runtime, passes=passes, link=link), tokenize, config, "", fast_paths), fast_paths
 
     return replaying
 

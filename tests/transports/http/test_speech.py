@@ -15,6 +15,7 @@ from tests.hearing import transcribe, word_error_rate
 from tests.recordings import pitch_hz, samples_in
 from tests.serving import Wire, eventually, is_idle, serving
 from voxwire.app import Application
+from voxwire.audio.wav import generated_wav
 from voxwire.bench.prompts import PROMPTS
 from voxwire.config import Config
 from voxwire.transports.page import page_routes
@@ -60,7 +61,10 @@ async def test_a_whole_wav_has_its_sizes_and_a_streamed_one_says_that_it_does_no
     whole, streamed = [
         (await http.post(url + PATH, json={"input": "1 2", "stream": flag})).content for flag in (False, True)
     ]
-    assert [struct.unpack("<4xI32xI", wav[:44]) for wav in (whole, streamed)] == [(30756, 30720), (2**32 - 1,) * 2]
+    assert [struct.unpack("<4xI32xI", wav[:44]) for wav in (whole, streamed)] == [
+        (len(whole) - 8, 30720),
+        (2**32 - 1,) * 2,
+    ]
     assert levels(whole[44:]) == levels(streamed[44:]) == [1, 2]
 
 
@@ -209,7 +213,7 @@ async def test_vllm_omnis_socket(url, settings):
         await socket.wait_closed()
     starts = [(e["sentence_index"], e["sentence_text"], e["sample_rate"]) for e in client.events("audio.start")]
     assert starts == [(0, "TONE TONE.", 24000), (1, "TONE", 24000), (0, "CRASH", 24000)]
-    header = 0 if settings else 44
+    header = 0 if settings else len(generated_wav(b"", 24000))
     assert (first["total_bytes"], first["error"]) == (header + 15360, False)
     chunks = client.events("audio.chunk")
     audio = [item for item in client.log if isinstance(item, bytes)] + [

@@ -11,6 +11,7 @@ import numpy as np
 
 from voxwire.audio.pcm import NO_SAMPLES, Samples
 from voxwire.backends.base import Capabilities, Kind, Options, Patch, Voice, Work
+from voxwire.backends.hub import verified_origin
 from voxwire.backends.piper.loading import LONG_FRAMES, SHORT_FRAMES, Renderer, load_renderers
 from voxwire.backends.piper.phonemes import Phonemizer, Script
 from voxwire.backends.piper.render import Feed, Sentence, WholeRenderer, WindowedRenderer
@@ -43,6 +44,7 @@ class PiperStream:
 
 class PiperBackend:
     def __init__(self, model_path: Path, threads: int, slots: int | None = None) -> None:
+        origin = verified_origin([model_path, Path(f"{model_path}.json")])
         self._phonemizer = Phonemizer(model_path)
         config = self._phonemizer.config
         self._scales = np.array([config.noise_scale, config.length_scale, config.noise_w_scale], np.float32)
@@ -73,6 +75,8 @@ class PiperBackend:
             gives_timing=is_windowed and self._phonemizer.pads_each_phoneme,
             language=config.espeak_voice,
             warnings=loaded.warnings,
+            origin=origin,
+            fast_paths=("windows",) if is_windowed else (),
         )
 
     def steady_work(self, options: Options) -> Work:

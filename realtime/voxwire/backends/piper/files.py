@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from voxwire.backends.hub import download
+from voxwire.backends.hub import download, snapshot_of
 from voxwire.errors import SetupError
 
 DEFAULT_VOICE = "en_US-ljspeech-medium"
@@ -24,11 +24,11 @@ def find_voice(checkpoint: str | None) -> Path:
         if not Path(f"{models[0]}.json").is_file():
             raise SetupError(f"{models[0]}.json is missing: a Piper voice needs it beside the model")
         return models[0]
-    name = _NAME.fullmatch(checkpoint)
+    voice, _, revision = checkpoint.partition("@")
+    name = _NAME.fullmatch(voice)
     if name is None:
         raise SetupError(f"{checkpoint!r} is neither a path that exists nor a Piper voice such as {DEFAULT_VOICE}")
-    filename = "{language}/{locale}/{speaker}/{quality}/".format(**name.groupdict()) + f"{checkpoint}.onnx"
-    settings, model = download(_REPOSITORY, f"{filename}.json"), download(_REPOSITORY, filename)
-    if settings.parent != model.parent:  # An interrupted download, and a newer revision since.
-        download(_REPOSITORY, f"{filename}.json", revision=model.parents[4].name)
+    filename = "{language}/{locale}/{speaker}/{quality}/".format(**name.groupdict()) + f"{voice}.onnx"
+    model = download(_REPOSITORY, filename, revision or None)
+    download(_REPOSITORY, f"{filename}.json", snapshot_of(model))
     return model

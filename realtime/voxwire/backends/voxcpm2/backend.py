@@ -9,6 +9,7 @@ from torch import Tensor
 
 from voxwire.audio.pcm import NO_SAMPLES
 from voxwire.backends.base import Capabilities, Kind, Options, Patch, Voice, Work
+from voxwire.backends.voxcpm2.fast_paths import FastPaths
 from voxwire.backends.voxcpm2.link import Link
 from voxwire.backends.voxcpm2.passes import MAX_PATCH_ROWS, MAX_PREFILL_ROWS, WINDOW_BUCKET, Passes
 from voxwire.backends.voxcpm2.prompt import Prompt, build_prompt
@@ -54,7 +55,7 @@ class VoxCPM2Backend:
         tokenize: Callable[[str], list[int]],
         config: VoxCPM2Config,
         description: str,
-        warnings: tuple[str, ...] = (),
+        fast_paths: FastPaths,
     ) -> None:
         self.runtime, self.networks, self._tokenize, self._config = runtime, runtime.slots.networks, tokenize, config
         self._slots, self._passes, self._link = runtime.slots, runtime.passes, runtime.link
@@ -72,7 +73,9 @@ class VoxCPM2Backend:
             invents_speakers=True,
             weights=self.networks.fingerprint(),
             token_s=self._patch_s,
-            warnings=warnings,
+            warnings=tuple(fast_paths.warnings),
+            device=str(self.networks.device),
+            fast_paths=(*fast_paths.active, *config.presets),
         )
 
     def steady_work(self, options: Options) -> Work:

@@ -8,11 +8,12 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from voxwire.backends.hub import download
+from voxwire.backends.base import Origin
+from voxwire.backends.hub import download, verified_origin
 from voxwire.errors import SetupError
+from voxwire.revisions import revision_of
 
 _PUBLISHED = "openbmb/VoxCPM2"
-_PUBLISHED_REVISION = "32279effe8c19989596f05d353d1447f51d9e915"
 _FILES = ("config.json", "tokenizer.json", "model.safetensors", "audiovae.pth")
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
 
@@ -21,14 +22,19 @@ def find_checkpoint(checkpoint: str | None, extra_files: tuple[str, ...] = ()) -
     checkpoint = checkpoint or _PUBLISHED
     folder = Path(checkpoint).expanduser()
     if not folder.is_dir():
-        if not _HUB_ID.fullmatch(checkpoint):
+        repository, revision = revision_of(checkpoint)
+        if not _HUB_ID.fullmatch(repository):
             raise SetupError(f"{checkpoint!r} is neither a folder that exists nor a hub id such as {_PUBLISHED}")
-        folder = download(checkpoint, _FILES[0], _PUBLISHED_REVISION if checkpoint == _PUBLISHED else None).parent
+        folder = download(repository, _FILES[0], revision).parent
         for name in _FILES[1:] + extra_files:
-            download(checkpoint, name, revision=folder.name)
+            download(repository, name, revision=folder.name)
     if missing := [name for name in _FILES + extra_files if not (folder / name).is_file()]:
         raise SetupError(f"{folder} is not a VoxCPM2 checkpoint: it lacks {', '.join(missing)}")
     return folder
+
+
+def origin_of(folder: Path) -> Origin:
+    return verified_origin([folder / name for name in _FILES])
 
 
 class Weights:

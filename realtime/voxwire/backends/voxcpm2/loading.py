@@ -1,13 +1,14 @@
 """Puts the runtime together for its device."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 
 from voxwire.backends.voxcpm2 import cuda
 from voxwire.backends.voxcpm2.architecture import read_architecture
 from voxwire.backends.voxcpm2.backend import Runtime, VoxCPM2Backend
-from voxwire.backends.voxcpm2.checkpoint import find_checkpoint, model_weights, vae_weights
+from voxwire.backends.voxcpm2.checkpoint import find_checkpoint, model_weights, origin_of, vae_weights
 from voxwire.backends.voxcpm2.devices import choose_device, choose_dtype
 from voxwire.backends.voxcpm2.fast_paths import FastPaths
 from voxwire.backends.voxcpm2.linear import has_fbgemm
@@ -33,12 +34,15 @@ def load_voxcpm2(
             f"the preset int8 needs an x86 CPU, and the device is {device}: take it out of voxcpm2.presets"
         )
     folder = find_checkpoint(checkpoint)
+    origin = origin_of(folder)
     if engine.threads:
         torch.set_num_threads(engine.threads)
     architecture, tokenizer = read_architecture(folder), TextTokenizer(folder)
     weights = model_weights(folder, device, choose_dtype(config.dtype, device, architecture.dtype))
     networks = Networks(architecture, weights, vae_weights(folder, device), config.presets)
-    return assemble(networks, tokenizer.encode, config, engine.slots, checkpoint or "the published weights")
+    backend = assemble(networks, tokenizer.encode, config, engine.slots, checkpoint or "the published weights")
+    backend.capabilities = replace(backend.capabilities, origin=origin)
+    return backend
 
 
 @torch.inference_mode()
@@ -65,4 +69,4 @@ def assemble(
         passes = fast_paths.record(slots, link, piece_positions, cuda.GraphCapture(device))
     facts = [f"{name} on {device}", str(networks.dtype).removeprefix("torch."), *fast_paths.active, *config.presets]
     runtime = Runtime(slots, passes, link, piece_positions, piece_patches)
-    return VoxCPM2Backend(runtime, tokenize, config, ", ".join(facts), tuple(fast_paths.warnings))
+    return VoxCPM2Backend(runtime, tokenize, config, ", ".join(facts), fast_paths)

@@ -17,7 +17,7 @@ from voxwire.transports.http.context import Context
 from voxwire.transports.http.requests import MAX_BODY_BYTES, BatchRequest, SpeechRequest, json_object, parse
 from voxwire.transports.http.speech import checked_input
 from voxwire.transports.http.synthesis import Synthesis
-from voxwire.transports.responses import read_body, unless_client_leaves
+from voxwire.transports.responses import GENERATED, read_body, unless_client_leaves
 
 _MAX_CHARS = 10_000  # all of a batch's audio is in memory at once
 _VOICE_FIELDS = ("voice", "speaker", "ref_audio", "ref_text", "references")
@@ -30,18 +30,22 @@ async def create_batch(context: Context, request: Request) -> Response:
         raise RequestError(
             "too_large", f"the items have {chars} characters in all, and the limit is {_MAX_CHARS}", "items"
         )
+    caller = request.scope["caller"]
+    turns = asyncio.Semaphore(caller.account.streams.limit or len(batch.items))
     items = [{name: value for name, value in item.items() if value is not None} for item in batch.items]
     # Fetched and decoded once, not for each item.
-    shared: Voice | None = None if all(map(_names_a_voice, items)) else await context.planner.voice(service, batch)
+    shared: Voice | None = (
+        None if all(map(_names_a_voice, items)) else await context.planner.voice(service, caller, batch)
+    )
     defaults = {name: value for name, value in fields.items() if name not in _VOICE_FIELDS}
 
     async def result(index: int, item: Event) -> Event:
         try:
             asked = parse(SpeechRequest, defaults | item)
             plan = await context.planner.plan(
-                service, asked, context.sample_rate, None if _names_a_voice(item) else shared
+                service, caller, asked, context.sample_rate, None if _names_a_voice(item) else shared
             )
-            with contextlib.closing(Session(service, runs_ahead=True)) as session:
+            with contextlib.closing(Session(service, caller, runs_ahead=True)) as session:
                 synthesis = Synthesis(session, plan, checked_input(asked), f"{batch_id}-{index}", is_live=False)
                 await synthesis.save(file := io.BytesIO())
         except RequestError as error:
@@ -52,17 +56,21 @@ async def create_batch(context: Context, request: Request) -> Response:
             {"timestamps": synthesis.words} if asked.word_timestamps else {}
         )
 
+    async def in_turn(index: int, item: Event) -> Event:
+        async with turns:
+            return await result(index, item)
+
     results: list[Event] = []
 
     async def run() -> None:
-        results.extend(await asyncio.gather(*(result(index, item) for index, item in enumerate(items))))
+        results.extend(await asyncio.gather(*(in_turn(index, item) for index, item in enumerate(items))))
 
     await unless_client_leaves(run(), request.receive)
     succeeded = sum(result["status"] == "success" for result in results)
     counts = {"total": len(results), "succeeded": succeeded, "failed": len(results) - succeeded}
     return JSONResponse(
         {"id": batch_id, "results": results, **counts},
-        headers={"X-Sample-Rate": str(batch.sample_rate or context.sample_rate)},
+        headers={"X-Sample-Rate": str(batch.sample_rate or context.sample_rate)} | GENERATED,
     )
 
 

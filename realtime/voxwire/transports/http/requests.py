@@ -1,14 +1,14 @@
 """The request bodies of OpenAI and vLLM-Omni. As there, unknown fields are dropped, and "1.5" is a number."""
 
-import json
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from voxwire.audio.encode import Format
 from voxwire.errors import RequestError
+from voxwire.session.bounded_json import parse_json
 from voxwire.session.messages import CfgValue, Instructions, SampleRate, Seed, SolverSteps, Speed
-from voxwire.validation import explain
+from voxwire.validation import Strict, explain
 
 MAX_BODY_BYTES = 16 * 1024 * 1024  # a recording at its limit, in base64
 _MAX_BATCH_ITEMS = 32
@@ -84,22 +84,22 @@ class VoiceForm(Lenient):
     type: Literal["audio_sample", "prompt"] = "audio_sample"
     audio_sample: bytes | None = None
     consent: Annotated[str, _Line] | None = Field(None, max_length=2000, description="Required with audio_sample.")
+    speaker_name: Annotated[str, _Line] | None = Field(None, max_length=200, description="Who gave the consent.")
     ref_text: Transcript | None = None
     speaker_description: Instructions | None = None
     prompt: Instructions | None = Field(None, description="The description, with type prompt.")
     denoise: bool = False
 
 
+class TokenRequest(Strict):
+    expires_in: int = Field(60, ge=1, le=3600, description="Seconds.")
+
+
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
 def json_object(body: bytes | str) -> dict[str, Any]:
-    try:
-        fields = json.loads(body)
-    except UnicodeDecodeError as error:
-        raise RequestError("invalid_request", f"the body is not UTF-8 text (byte {error.start})") from error
-    except (ValueError, RecursionError) as error:
-        raise RequestError("invalid_request", f"the body is not valid JSON: {error}") from error
+    fields = parse_json(body, "the body")
     if not isinstance(fields, dict):
         raise RequestError("invalid_request", f"the body must be a JSON object, not a {type(fields).__name__}")
     return fields

@@ -17,11 +17,11 @@ from voxwire.session.messages import Event
 from voxwire.session.service import Service
 from voxwire.transports.http.batch import create_batch
 from voxwire.transports.http.context import Context
-from voxwire.transports.http.requests import BatchRequest, SpeechRequest, VoiceForm
+from voxwire.transports.http.requests import BatchRequest, SpeechRequest, TokenRequest, VoiceForm
 from voxwire.transports.http.socket import serve_socket
 from voxwire.transports.http.speech import create_speech
 from voxwire.transports.http.synthesis import Planner
-from voxwire.transports.http.voices import add_voice, delete_voice, list_voices
+from voxwire.transports.http.voices import add_voice, delete_voice, list_consents, list_voices
 
 # Raw PCM has no header, and clients disagree about its rate.
 _RATE_OF_PREFIX = {"/v1": 48000, "/24k/v1": 24000}
@@ -37,6 +37,8 @@ class _Operation:
     takes: dict[str, type[BaseModel] | None] | None = None
     gives: tuple[str, ...] = (_JSON,)
     status: int = 200
+    query: tuple[str, ...] = ()
+    needs_key: bool = True
 
 
 async def _list_models(context: Context, _: Request) -> Response:
@@ -51,11 +53,15 @@ _API: list[tuple[Callable[[Context, Request], Awaitable[Response]], _Operation]]
     (list_voices, _Operation("GET", "/audio/voices", "List the voices")),
     (add_voice, _Operation("POST", "/audio/voices", "Store a voice", {"multipart/form-data": VoiceForm})),
     (delete_voice, _Operation("DELETE", "/audio/voices/{name}", "Delete a stored voice")),
+    (list_consents, _Operation("GET", "/audio/consents", "List the consent records", query=("before",))),
     (_list_models, _Operation("GET", "/models", "List the one model")),
 ]
 _SERVED_ELSEWHERE = [
-    _Operation("GET", "/health", "200 once the model is warm"),
-    _Operation("GET", "/openapi.json", "This description"),
+    _Operation("GET", "/health", "200 once the model is warm", needs_key=False),
+    _Operation("GET", "/openapi.json", "This description", needs_key=False),
+    _Operation("GET", "/metrics", "Prometheus metrics", gives=("text/plain", "application/openmetrics-text")),
+    _Operation("GET", "/v1/info", "What is running"),
+    _Operation("POST", "/v1/tokens", "Make a token for a browser", {_JSON: TokenRequest}),
     _Operation("POST", "/v1/webrtc", "Answer a WebRTC offer", {_SDP: None, _JSON: None}, (_SDP, _JSON), 201),
     _Operation("OPTIONS", "/v1/webrtc", "The STUN and TURN servers, in a Link header", gives=(), status=204),
     _Operation("DELETE", "/v1/webrtc/{id}", "Hang up", gives=()),
@@ -78,19 +84,24 @@ def _openapi() -> Event:
     operations = [
         replace(op, path=prefix + op.path) for prefix in _RATE_OF_PREFIX for _, op in _API
     ] + _SERVED_ELSEWHERE
-    models = [(model, "validation") for model in (SpeechRequest, BatchRequest, VoiceForm)]
+    models = [(model, "validation") for model in (SpeechRequest, BatchRequest, VoiceForm, TokenRequest)]
     _, schemas = models_json_schema(models, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
     paths: dict[str, Event] = {}
     for op in operations:
         paths.setdefault(op.path, {})[op.method.lower()] = _described(op)
     info = {"title": "voxwire", "version": __version__, "description": "The WebSockets are described in the manual."}
-    return {"openapi": "3.1.0", "info": info, "paths": paths, "components": {"schemas": schemas["$defs"]}}
+    components = {"schemas": schemas["$defs"], "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
+    return {"openapi": "3.1.0", "info": info, "paths": paths, "components": components}
 
 
 def _described(op: _Operation) -> Event:
     answer = {"description": "Success", "content": {kind: {} for kind in op.gives}}
     failure = {"description": "{error: {message, type, param, code}, message}", "content": {_JSON: {}}}
     described: Event = {"summary": op.summary, "responses": {str(op.status): answer, "default": failure}}
+    if op.needs_key:
+        described["security"] = [{"key": []}]
+    if op.query:
+        described["parameters"] = [{"name": name, "in": "query", "schema": {"type": "string"}} for name in op.query]
     if op.path.endswith("}"):
         name = op.path[op.path.index("{") + 1 : -1]
         described["parameters"] = [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}}]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from starlette.websockets import WebSocket
 
 from voxwire.errors import RequestError, quoted
-from voxwire.session.messages import Event
+from voxwire.session.messages import Event, error_event
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 from voxwire.text.description import may_yet_describe
@@ -19,9 +19,11 @@ from voxwire.text.surrogates import SurrogateJoiner
 from voxwire.transports.http.context import Context
 from voxwire.transports.http.requests import SocketSettings, json_object, parse
 from voxwire.transports.http.synthesis import Plan, Synthesis
-from voxwire.transports.websocket import send_within, until_one_ends
+from voxwire.transports.responses import UtteranceFailed
+from voxwire.transports.websocket import dismiss, refuse, send_within, until_one_ends
 
 _FRAME_BYTES = 512 * 1024  # clients commonly refuse frames over 1 MiB
+_LAST_EVENTS_S = 0.1  # for those that end the sentence under way
 
 
 async def serve_socket(context: Context, socket: WebSocket) -> None:
@@ -29,12 +31,11 @@ async def serve_socket(context: Context, socket: WebSocket) -> None:
     try:
         service = context.get_service()
     except RequestError as error:
-        await socket.send_json({"type": "error", "message": error.message})
-        await socket.close()
+        await refuse(socket, error)
         return
-    with contextlib.closing(Session(service, runs_ahead=True)) as session:
+    with contextlib.closing(Session(service, socket.scope["caller"], runs_ahead=True)) as session:
         conversation = _Conversation(context, service, session, socket)
-        await until_one_ends(conversation.read(), conversation.speak())
+        await until_one_ends(conversation.read(), conversation.speak(), conversation.leave_when_over())
 
 
 @dataclass
@@ -91,10 +92,11 @@ class _Conversation:
 
     async def read(self) -> None:
         while (frame := await self._socket.receive())["type"] == "websocket.receive":
+            self._session.refresh()
             try:
                 await self._obey(json_object(frame.get("text") or frame.get("bytes") or ""))
             except RequestError as error:
-                await self._send({"type": "error", "message": error.message})
+                await self._report(error)
             await asyncio.sleep(0)
 
     async def speak(self) -> None:
@@ -107,12 +109,24 @@ class _Conversation:
                     await self._speak(text, sentence, place)
                     sentence_index += 1
             except RequestError as error:
-                await self._send({"type": "error", "message": error.message})
+                await self._report(error)
+            self._session.lease.is_midway = False
+            self._session.refresh()
             await self._send(
                 {"type": "session.done", "utterance_index": utterance_index, "total_sentences": sentence_index}
             )
             utterance_index += 1
         await self._socket.close()
+
+    async def leave_when_over(self) -> None:
+        reason = await asyncio.shield(self._session.lease.over)
+        await asyncio.sleep(_LAST_EVENTS_S)
+        await dismiss(self._socket, reason)
+
+    async def _report(self, error: RequestError) -> None:
+        if not isinstance(error, UtteranceFailed):
+            self._service.metrics.count_error("websocket", error.code)
+        await self._send(error_event(error))
 
     async def _obey(self, message: Event) -> None:
         match message.get("type"):
@@ -121,7 +135,9 @@ class _Conversation:
                 settings = parse(SocketSettings, message)
                 self._config = (
                     settings,
-                    await self._context.planner.plan(self._service, settings, self._context.sample_rate),
+                    await self._context.planner.plan(
+                        self._service, self._socket.scope["caller"], settings, self._context.sample_rate
+                    ),
                 )
             case "input.text":
                 self._append(await self._input(), message.get("text"))
@@ -164,9 +180,10 @@ class _Conversation:
     async def _speak(self, text: _Input, sentence: str, place: Event) -> None:
         plan, total_bytes, words_sent, has_failed = text.plan, 0, 0, False
         described = {"sentence_text": sentence, "format": plan.format, "sample_rate": plan.sample_rate}
-        await self._send({"type": "audio.start", **place, **described})
+        await self._send({"type": "audio.start", **place, **described, "ai_generated": True})
         try:
             synthesis = Synthesis(self._session, plan, sentence, "-".join(map(str, place.values())), is_live=True)
+            self._session.lease.is_midway = True
             async for piece in synthesis.stream() if text.settings.stream_audio else _whole(synthesis):
                 total_bytes += len(piece)
                 if text.settings.word_timestamps:
@@ -183,7 +200,7 @@ class _Conversation:
                     await self._send(piece)
         except RequestError as error:
             has_failed = True
-            await self._send({"type": "error", "message": error.message})
+            await self._report(error)
         await self._send({"type": "audio.done", **place, "total_bytes": total_bytes, "error": has_failed})
 
     async def _send(self, output: Event | bytes) -> None:

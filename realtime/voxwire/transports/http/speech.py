@@ -22,7 +22,7 @@ from voxwire.session.session import Session
 from voxwire.transports.http.context import Context
 from voxwire.transports.http.requests import MAX_BODY_BYTES, SpeechRequest, json_object, parse
 from voxwire.transports.http.synthesis import Plan, Synthesis
-from voxwire.transports.responses import error_body, read_body, unless_client_leaves
+from voxwire.transports.responses import GENERATED, error_body, read_body, unless_client_leaves
 
 _MAX_TIMESTAMPED_CHARS = 1000  # their header must stay within what clients accept
 _IN_MEMORY_BYTES = 4 * 1024 * 1024  # a longer whole response waits in a temporary file
@@ -53,7 +53,7 @@ async def create_speech(context: Context, request: Request) -> Response:
         raise RequestError("too_large", message, "input")
     # OpenAI's SDK never asks, yet reads the body as it comes. Only WAV needs its length first.
     is_streamed = asks_to_stream or (asked.response_format != "wav" and not asked.word_timestamps)
-    plan = await context.planner.plan(context.get_service(), asked, context.sample_rate)
+    plan = await context.planner.plan(context.get_service(), request.scope["caller"], asked, context.sample_rate)
     return _Speech(context, plan, text, is_streamed, is_sse, started_s)
 
 
@@ -66,13 +66,13 @@ class _Speech(Response):
         self._context, self._plan, self._text = context, plan, text
         self._is_streamed, self._is_sse, self._started_s = is_streamed, is_sse, started_s
         self.raw_headers = []
-        self.headers.update({"X-Sample-Rate": str(plan.sample_rate), "X-Voice": quote(plan.voice.name)})
+        self.headers.update({"X-Sample-Rate": str(plan.sample_rate), "X-Voice": quote(plan.voice.name)} | GENERATED)
         self.headers["Content-Type"] = "text/event-stream" if is_sse else MEDIA_TYPES[plan.format]
         if plan.ignored:
             self.headers["X-Ignored"] = ", ".join(plan.ignored)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with contextlib.closing(Session(self._context.get_service(), runs_ahead=True)) as session:
+        with contextlib.closing(Session(self._context.get_service(), scope["caller"], runs_ahead=True)) as session:
             synthesis = Synthesis(session, self._plan, self._text, scope["request_id"], is_live=self._is_streamed)
             pieces = self._streamed(synthesis) if self._is_streamed else self._whole(synthesis)
             await unless_client_leaves(self._send_all(pieces, send), receive)

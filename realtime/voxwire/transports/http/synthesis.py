@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import math
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from typing import IO
 
+from voxwire.access.accounts import Caller
 from voxwire.audio.encode import Encoder, Format, Pipe, rate_for
 from voxwire.audio.pcm import BYTES_PER_SAMPLE
 from voxwire.backends.base import Voice
@@ -16,6 +18,7 @@ from voxwire.session.service import Service
 from voxwire.session.session import Session
 from voxwire.text.description import MAX_DESCRIPTION_CHARS, leading_description
 from voxwire.transports.http.requests import SpeechSettings
+from voxwire.transports.responses import UtteranceFailed
 
 _log = logging.getLogger(__name__)
 
@@ -49,9 +52,9 @@ class Planner:
         self._logged_names: set[str] = set()
 
     async def plan(
-        self, service: Service, asked: SpeechSettings, default_rate: int, voice: Voice | None = None
+        self, service: Service, caller: Caller, asked: SpeechSettings, default_rate: int, voice: Voice | None = None
     ) -> Plan:
-        voice = voice or await self.voice(service, asked)
+        voice = voice or await self.voice(service, caller, asked)
         wished = {"instructions": asked.instructions, **asked.extra_params.model_dump()}
         given = {name: value for name, value in wished.items() if value is not None}
         options = {name: value for name, value in given.items() if name in service.supports()}
@@ -66,6 +69,7 @@ class Planner:
         options |= {
             "sample_rate": sample_rate,
             "speed": asked.speed,
+            "voice": voice.name,
             "seed": asked.seed,
             "marks": asked.word_timestamps,
             "language": asked.language,
@@ -74,24 +78,32 @@ class Planner:
         takes_description = "instructions" in service.supports() and not voice.prompt
         return Plan(voice, asked.response_format, sample_rate, options, ignored, max_audio_s, takes_description)
 
-    async def voice(self, service: Service, asked: SpeechSettings) -> Voice:
+    async def voice(self, service: Service, caller: Caller, asked: SpeechSettings) -> Voice:
+        key = caller.account.name
+        if asked.ref_audio or asked.references:
+            caller.require_key("clone a recording")
+            caller.account.count_request(time.monotonic())
         if asked.ref_audio and asked.references:
             raise RequestError("invalid_request", "send ref_audio or references, not both", "references")
         if asked.references:
             (reference,) = asked.references
-            return await service.voices.from_clip(reference.audio_path, reference.text or asked.ref_text, asked.denoise)
+            return await service.voices.from_clip(
+                key, reference.audio_path, reference.text or asked.ref_text, asked.denoise
+            )
         if asked.ref_audio:
-            return await service.voices.from_clip(asked.ref_audio, asked.ref_text, asked.denoise)
+            return await service.voices.from_clip(key, asked.ref_audio, asked.ref_text, asked.denoise)
         if asked.ref_text:
             raise RequestError("invalid_request", "ref_text needs the ref_audio that it transcribes", "ref_text")
-        if self._refuses_unknown_voices or service.voices.knows(asked.voice):
-            return service.voices.get(asked.voice)
+        if self._refuses_unknown_voices:
+            return await service.voices.get(key, asked.voice)
+        if voice := await service.voices.find(key, asked.voice):
+            return voice
         if asked.voice not in self._logged_names and len(self._logged_names) < _MAX_LOGGED_NAMES:
             self._logged_names.add(asked.voice)
             _log.warning(
                 "there is no voice %s, so the default speaks; voices.aliases can choose another", quoted(asked.voice)
             )
-        return service.voices.get("default")
+        return await service.voices.get(key, "default")
 
 
 class Synthesis:
@@ -128,6 +140,8 @@ class Synthesis:
         rate = self._plan.sample_rate
         while not self.reason:
             output = await self._session.next_output()
+            if output is None:
+                raise self._session.lease.over.result()
             if isinstance(output, dict):
                 self._note(output)
                 continue
@@ -148,5 +162,5 @@ class Synthesis:
             self.words += [{"word": w["text"], "start_ms": w["start_ms"], "end_ms": w["end_ms"]} for w in heard]
         elif event["type"] == "done":
             if error := event.get("error"):
-                raise RequestError(error["code"], error["message"])
+                raise UtteranceFailed(error["code"], error["message"])
             self.reason = "length_limit" if event["reason"] == "cancelled" else event["reason"]

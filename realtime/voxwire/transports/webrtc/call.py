@@ -17,10 +17,11 @@ from aiortc import (
     RTCSessionDescription,
 )
 
+from voxwire.access.accounts import Caller
 from voxwire.audio.pcm import FRAME_MS
 from voxwire.config import WebRtcConfig
 from voxwire.errors import RequestError
-from voxwire.session.messages import Event
+from voxwire.session.messages import Event, error_event
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 from voxwire.transports.webrtc.ice import Sockets
@@ -40,10 +41,12 @@ class Controller(Protocol):
 
 
 class Call:
-    def __init__(self, service: Service, config: WebRtcConfig, sockets: Sockets, on_end: Callable[[], object]) -> None:
+    def __init__(
+        self, service: Service, caller: Caller, config: WebRtcConfig, sockets: Sockets, on_end: Callable[[], object]
+    ) -> None:
         self._config, self._sockets, self._on_end = config, sockets, on_end
-        self._session = Session(service, is_paced=True)
-        self.ready = self._session.ready
+        self._session = Session(service, caller, is_paced=True)
+        self.ready, self.account = self._session.ready, caller.account
         self._controllers: list[Controller] = []
         servers = [RTCIceServer(server.url, server.username, server.credential) for server in config.ice_servers]
         self._peer = RTCPeerConnection(RTCConfiguration(iceServers=servers))  # An empty list, or aiortc asks Google.
@@ -102,6 +105,10 @@ class Call:
                     _log.info("call session=%s ended: %s", self._session.id, cause)
                     break
                 self._send_replies()
+                if self._session.lease.over.done():
+                    self._broadcast(error_event(self._session.lease.over.result()))
+                    await asyncio.sleep(_WATCH_S)  # Closing the peer drops what a data channel has not sent.
+                    break
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._should_end.wait(), _WATCH_S)
         finally:

@@ -1,22 +1,26 @@
 """`/v1/webrtc`: offers in, answers out, and the control socket of each call."""
 
 import asyncio
+import contextlib
 import json
 import secrets
+import time
 from collections.abc import Callable
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from voxwire.config import IceServer, WebRtcConfig
 from voxwire.errors import RequestError, SetupError, quoted
+from voxwire.session.bounded_json import parse_json
 from voxwire.session.messages import Event
 from voxwire.session.service import Service
-from voxwire.transports.responses import error_response, read_body
+from voxwire.shares import Pool
+from voxwire.transports.responses import GENERATED, error_response, read_body
 from voxwire.transports.webrtc.call import Call
 from voxwire.transports.webrtc.ice import Sockets, addresses_for, check_bindable, is_loopback
 from voxwire.transports.webrtc.offer import safe_offer
@@ -36,7 +40,13 @@ class _JsonOffer(BaseModel):
 
 class Signalling:
     def __init__(
-        self, config: WebRtcConfig, host: str, get_service: Callable[[], Service], send_timeout_s: float
+        self,
+        config: WebRtcConfig,
+        host: str,
+        get_service: Callable[[], Service],
+        send_timeout_s: float,
+        keys: int,
+        id_prefix: str,
     ) -> None:
         self._config, self._get_service, self._send_timeout_s = config, get_service, send_timeout_s
         try:
@@ -45,7 +55,8 @@ class Signalling:
         except OSError as error:
             raise SetupError(f"cannot take calls on {config.bind_address or host}: {error.strerror}") from error
         self._ports = range(config.udp_ports[0], config.udp_ports[1] + 1) if config.udp_ports else [0]
-        self.calls: dict[str, Call] = {}  # past `max_calls`, offers are refused
+        self.calls: dict[str, Call] = {}
+        self._room, self._id_prefix = Pool(config.max_calls, keys, "calls are open"), id_prefix
         self.routes: list[BaseRoute] = [
             Route(_PATH, self._offer, methods=["POST"]),
             Route(_PATH, self._describe, methods=["OPTIONS"]),
@@ -68,19 +79,24 @@ class Signalling:
         # A relay carries packets beyond this machine whatever the server is bound to.
         has_relay = any(server.url.startswith("turn") for server in self._config.ice_servers)
         offer = safe_offer(sdp, loopback_only=all(map(is_loopback, self._addresses)) and not has_relay)
-        if len(self.calls) >= self._config.max_calls:
-            raise RequestError("overloaded", f"{len(self.calls)} calls are open, which is the limit; try again later")
-        id_ = secrets.token_urlsafe(18)
+        id_, caller = self._id_prefix + secrets.token_urlsafe(18), request.scope["caller"]
         sockets = Sockets(self._addresses, self._ports, self._config.public_address)
-        call = self.calls[id_] = Call(self._get_service(), self._config, sockets, lambda: self.calls.pop(id_))
+        with contextlib.ExitStack() as held:
+            held.enter_context(self._room.holding(caller.account.name))
+            caller.account.connections.take()
+            held.callback(caller.account.connections.give_back)
+            caller.account.count_request(time.monotonic())
+            call = self.calls[id_] = Call(self._get_service(), caller, self._config, sockets, lambda: kept.close())
+            held.callback(self.calls.pop, id_)
+            kept: contextlib.ExitStack = held.pop_all()
         answer = await call.answer(offer)
-        headers = {"Location": f"{request.scope.get('root_path', '')}{_PATH}/{id_}"} | self._links()
+        headers = {"Location": f"{request.scope.get('root_path', '')}{_PATH}/{id_}"} | self._links() | GENERATED
         if kind == "application/json":
             return JSONResponse({"sdp": answer, "type": "answer"}, 201, headers)
         return Response(answer, 201, headers, media_type=kind)
 
     async def _hang_up(self, request: Request) -> Response:
-        if (call := self.calls.get(request.path_params["id"])) is None:
+        if (call := self._own_call(request)) is None:
             return error_response(RequestError("invalid_request", _NO_CALL), 404)
         await call.hang_up()
         return Response()
@@ -89,7 +105,7 @@ class Signalling:
         await socket.accept()
         controller = _SocketController()
         try:
-            if (call := self.calls.get(socket.path_params["id"])) is None:
+            if (call := self._own_call(socket)) is None:
                 raise RequestError("invalid_request", _NO_CALL)
             call.attach(controller)
         except RequestError as error:
@@ -103,6 +119,10 @@ class Signalling:
             await converse(socket, receive, controller.events.get, self._send_timeout_s, call.ready)
         finally:
             call.detach(controller)
+
+    def _own_call(self, connection: HTTPConnection) -> Call | None:
+        call = self.calls.get(connection.path_params["id"])
+        return call if call and call.account is connection.scope["caller"].account else None
 
     def _links(self) -> dict[str, str]:
         """How WHEP hands STUN and TURN servers to a client."""
@@ -129,7 +149,7 @@ class _SocketController:
 def _sdp_in(body: bytes, is_json: bool) -> str:
     try:
         text = body.decode("utf-8-sig")
-        return _JsonOffer.model_validate_json(text).sdp if is_json else text
+        return _JsonOffer.model_validate(parse_json(text, "the offer")).sdp if is_json else text
     except UnicodeDecodeError as error:
         raise RequestError("invalid_request", "the offer is not UTF-8 text") from error
     except ValidationError as error:

@@ -1,0 +1,32 @@
+"""Check that a server stays smooth among callers who misbehave, or who are too many."""
+
+from argparse import ArgumentParser, Namespace
+
+from voxwire.cli.flags import add_model_flags, config_from, model_flags, positive, positive_number
+from voxwire.cli.table import show_progress
+
+_SOAK_S, _OVERLOAD_S = 600.0, 60.0
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_model_flags(parser)
+    add = parser.add_argument
+    add("--seconds", type=positive_number, help=f"{_SOAK_S:g}, or {_OVERLOAD_S:g} for each trial of --overload")
+    add(
+        "--listeners", type=positive, default=3, metavar="N", help="who behave, on each transport in turn (%(default)s)"
+    )
+    add("--overload", action="store_true", help="instead, find the capacity, and then offer three times as much")
+
+
+def run(arguments: Namespace) -> int:
+    from voxwire.bench.soak.run import overload, soak
+
+    config, flags = config_from(arguments), model_flags(arguments)
+    if arguments.overload:
+        checks = overload(flags, arguments.seconds or _OVERLOAD_S, config.engine.queue_timeout_s, show_progress)
+    else:
+        checks = soak(flags, arguments.seconds or _SOAK_S, arguments.listeners, show_progress)
+    show_progress("")
+    for check in checks:
+        print(f"{'ok    ' if check.holds else 'FAILED'} {check.name}: {check.figure}")
+    return int(not all(check.holds for check in checks))

@@ -1,0 +1,121 @@
+"""Puts the replicas on a Ray cluster, and takes them off again."""
+
+import contextlib
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from voxwire.config import Config
+from voxwire.errors import SetupError
+from voxwire.exposure import check_exposure, tls_files, url_of
+
+_NAME = "voxwire"
+_UNLIMITED = 1_000_000  # each replica makes its own refusals, in the protocol's form
+_OBJECT_STORE_BYTES = 256 * 1024 * 1024
+
+
+@contextlib.contextmanager
+def deployed(config: Config) -> Iterator[str]:
+    """Gives the URL, once the first replicas are warm."""
+    check_exposure(config)
+    if "://" not in config.data_dir:  # Replicas have working folders of their own.
+        config = config.model_copy(update={"data_dir": str(Path(config.data_dir).expanduser().absolute())})
+    port = _free_port(config)
+    http = {"host": config.host, "port": port, **tls_files(config.tls)}
+    ray = _connect(config.cluster.ray_address)
+    from ray import serve
+
+    try:
+        application = _application(config, int(ray.cluster_resources().get("GPU", 0)))
+        quiet = {"log_level": "WARNING", "enable_access_log": False}  # Its access log would hold tokens.
+        try:
+            serve.start(http_options=http, logging_config=quiet)
+            serve.run(application, name=_NAME, logging_config=quiet)
+        except RuntimeError as error:
+            raise SetupError(f"the replicas did not start: {str(error).strip().splitlines()[-1]}") from error
+        yield url_of(config, port)
+    finally:
+        serve.delete(_NAME)
+        ray.shutdown()
+
+
+def _application(config: Config, gpus: int) -> Any:
+    from ray import serve
+
+    from voxwire.cluster.board import Board
+    from voxwire.cluster.policy import ByLoad, by_streams
+    from voxwire.cluster.replica import Replica
+
+    cluster = config.cluster
+    if config.device not in ("auto", "cpu", "cuda"):
+        raise SetupError(
+            f"Ray gives each replica its own GPU, so the device should be auto, cpu or cuda, not {config.device}"
+        )
+    uses_gpu = config.model != "piper" and (config.device == "cuda" or (config.device == "auto" and gpus > 0))
+    most = cluster.max_replicas or max(cluster.min_replicas, gpus * uses_gpu)
+    if most < cluster.min_replicas:
+        raise SetupError(f"cluster.max_replicas is {most}, which is less than min_replicas, {cluster.min_replicas}")
+    if uses_gpu and not cluster.ray_address and gpus < cluster.min_replicas:
+        raise SetupError(f"cluster.min_replicas is {cluster.min_replicas}, each needs a GPU, and there are {gpus}")
+    scaling = {
+        "min_replicas": cluster.min_replicas,
+        "max_replicas": most,
+        "target_ongoing_requests": cluster.streams_per_replica,
+        "upscale_delay_s": cluster.scale_up_delay_s,
+        "downscale_delay_s": cluster.scale_down_delay_s,
+        "look_back_period_s": max(2.0, cluster.scale_up_delay_s),
+        "metrics_interval_s": 1.0,
+        "policy": {"policy_function": by_streams},
+    }
+    replicas = serve.deployment(
+        Replica,
+        ray_actor_options={"num_gpus": int(uses_gpu), "num_cpus": 0},
+        max_ongoing_requests=_UNLIMITED,
+        autoscaling_config=scaling,
+        request_router_config={"request_router_class": ByLoad, "request_routing_stats_period_s": 0.5},
+        health_check_period_s=2,
+        graceful_shutdown_timeout_s=config.limits.drain_timeout_s + 5,
+        graceful_shutdown_wait_loop_s=0.2,
+        max_constructor_retry_count=2,
+    )
+    board = serve.deployment(Board, ray_actor_options={"num_cpus": 0}, graceful_shutdown_wait_loop_s=0.2)
+    return replicas.bind(config, board.bind())
+
+
+def _connect(address: str | None) -> Any:
+    if address is None:  # Read as Ray is imported. With this, it keeps to loopback.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    import ray
+
+    try:
+        if address:
+            ray.init(address, logging_level=logging.WARNING)
+        else:
+            # Even with the dashboard and usage reports off, that process would probe the clouds' metadata addresses.
+            with mock.patch("ray._private.node.Node.start_api_server"):
+                ray.init(
+                    "local",
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    include_dashboard=False,
+                    logging_level=logging.WARNING,
+                )
+    except (ConnectionError, ValueError) as error:
+        raise SetupError(f"cannot reach Ray at {address}: {error}") from error
+    return ray
+
+
+def _free_port(config: Config) -> int:
+    """Serve would retry a port that is taken for ever. Its proxy on a running cluster may hold this one already."""
+    if config.cluster.ray_address and config.port:
+        return config.port
+    try:
+        with socket.create_server(
+            (config.host, config.port), family=socket.AF_INET6 if ":" in config.host else socket.AF_INET
+        ) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        raise SetupError(f"cannot listen on {config.host} port {config.port}: {error.strerror}") from error

@@ -1,0 +1,52 @@
+"""A session's standing with the server: what it counts against its key, and when it is over."""
+
+import asyncio
+
+from voxwire.access.accounts import Account
+from voxwire.errors import RequestError
+from voxwire.session.roster import Roster
+
+_PLAYOUT_S = 0.25  # what a client may hold beyond the playback clock
+
+
+class Lease:
+    def __init__(self, account: Account, roster: Roster, idle_timeout_s: float) -> None:
+        self._account, self._roster, self._idle_timeout_s = account, roster, idle_timeout_s
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_speaking = False
+        self.is_midway = False  # through a text that its transport speaks as several utterances
+        self.over: asyncio.Future[RequestError] = self._loop.create_future()  # why its transport should close
+
+    def admit(self, chars: int, now_s: float) -> None:
+        if self.over.done() or not self.is_midway:
+            self._roster.check_open()
+            self._account.characters.check(now_s)
+        if not self._is_speaking:
+            self._account.streams.check()
+        if not self.is_midway:
+            self._account.count_request(now_s)
+        self.spend(chars, now_s)
+
+    def spend(self, chars: int, now_s: float) -> None:
+        """Text for an utterance that is under way is never refused. Later ones wait it off."""
+        self._account.characters.spend(chars, now_s)
+
+    def update(self, is_speaking: bool, lead_s: float) -> None:
+        """After anything that the client or the engine did."""
+        if is_speaking != self._is_speaking:
+            self._account.streams.take() if is_speaking else self._account.streams.give_back()
+        self._is_speaking = is_speaking
+        if self._timer:
+            self._timer.cancel()
+        if is_speaking or self.over.done():
+            return
+        if self._roster.closing and not self.is_midway:
+            self._timer = self._loop.call_later(lead_s + _PLAYOUT_S, self.end, self._roster.closing)
+        else:
+            error = RequestError("timeout", f"the session was idle for {self._idle_timeout_s:g} s; connect again")
+            self._timer = self._loop.call_later(lead_s + self._idle_timeout_s, self.end, error)
+
+    def end(self, reason: RequestError) -> None:
+        if not self.over.done():
+            self.over.set_result(reason)

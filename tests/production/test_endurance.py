@@ -1,0 +1,27 @@
+"""Short runs of the commands in docs/operations.md. What depends on the machine's speed is left to the long ones."""
+
+import re
+import subprocess
+import sys
+
+from tests.conftest import ROOT
+
+
+def run(*command):
+    return subprocess.run([sys.executable, *command], stdout=subprocess.PIPE, text=True, cwd=ROOT)
+
+
+def test_the_soak():
+    report = run("-m", "voxwire", "soak", "--model", "piper", "--seconds", "10").stdout
+    verdicts = {name: verdict for verdict, name in re.findall(r"^(ok|FAILED) +([^:]+):", report, re.M)}
+    assert len(verdicts) == 6, report
+    for name in ("every speak answered once", "no internal error", "every slot, session and call freed"):
+        assert verdicts[name] == "ok", report
+
+
+def test_kills_during_uploads():
+    result = run("scripts/kill_uploads.py", "--kills", "2", "--model", "piper")
+    assert (result.returncode, bool(re.match(r"2 kills, [1-9]\d* uploads acknowledged, 0 lost", result.stdout))) == (
+        0,
+        True,
+    )

@@ -1,0 +1,33 @@
+import asyncio
+import sys
+
+from tests.doubles import FakeBackend
+from tests.production.callers import ONE
+from tests.serving import serving
+
+
+async def test_schemathesis_finds_no_crash(tmp_path):
+    """The model cannot clone, so no generated `ref_audio` is ever fetched."""
+    async with serving(FakeBackend(fixed_s=0, unit_s=0), api_key=ONE, data_dir=str(tmp_path / "data"), text={}) as url:
+        checks = "not_a_server_error,content_type_conformance,status_code_conformance"
+        command = ["run", f"{url}/openapi.json", "--header", f"Authorization: Bearer {ONE}", "--checks", checks]
+        command += [
+            "--max-examples",
+            "15",
+            "--seed",
+            "0",
+            "--phases",
+            "coverage,fuzzing",
+            "--exclude-path-regex",
+            "^/24k",
+        ]
+        process = await asyncio.create_subprocess_exec(
+            sys.executable,
+            "-c",
+            "from schemathesis.cli import schemathesis as run; run()",
+            *command,
+            cwd=tmp_path,
+            stdout=-1,
+        )
+        report = (await process.communicate())[0].decode()
+    assert process.returncode == 0, report
