@@ -7,7 +7,6 @@ import socket
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from voxwire.config import Config
 from voxwire.errors import SetupError
@@ -29,6 +28,7 @@ def deployed(config: Config) -> Iterator[str]:
     ray = _connect(config.cluster.ray_address)
     from ray import serve
 
+    logging.getLogger("ray.serve").setLevel(logging.WARNING)
     try:
         application = _application(config, int(ray.cluster_resources().get("GPU", 0)))
         quiet = {"log_level": "WARNING", "enable_access_log": False}  # Its access log would hold tokens.
@@ -87,24 +87,23 @@ def _application(config: Config, gpus: int) -> Any:
 
 
 def _connect(address: str | None) -> Any:
-    if address is None:  # Read as Ray is imported. With this, it keeps to loopback.
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    # Read as Ray is imported. It would drop log lines that look alike, and put a prefix before JSON.
+    os.environ.setdefault("RAY_DEDUP_LOGS", "0")
+    os.environ.setdefault("RAY_DISABLE_WORKER_LOG_PREFIX", "1")
+    if address is None:
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On any system, this keeps Ray to loopback.
+        os.environ["RAY_AUTH_MODE"] = "token"  # Each replica listens on every interface all the same.
     import ray
+    from ray._private.node import Node
 
+    if address is None:
+        # Even with the dashboard and usage reports off, that process would probe the clouds' metadata addresses.
+        Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
+    local: dict[str, Any] = {} if address else {"object_store_memory": _OBJECT_STORE_BYTES, "include_dashboard": False}
     try:
-        if address:
-            ray.init(address, logging_level=logging.WARNING)
-        else:
-            # Even with the dashboard and usage reports off, that process would probe the clouds' metadata addresses.
-            with mock.patch("ray._private.node.Node.start_api_server"):
-                ray.init(
-                    "local",
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    include_dashboard=False,
-                    logging_level=logging.WARNING,
-                )
+        ray.init(address or "local", logging_level=logging.WARNING, **local)
     except (ConnectionError, ValueError) as error:
-        raise SetupError(f"cannot reach Ray at {address}: {error}") from error
+        raise SetupError(f"cannot reach Ray at {address or 'this machine'}: {error}") from error
     return ray
 
 
