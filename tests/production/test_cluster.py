@@ -80,6 +80,12 @@ async def test_two_replicas_share_streams_voices_and_calls_and_fail_apart(http, 
         hung_up = [(await http.delete(call.location, headers=bearer(ONE))).status_code for call in calls]
         assert sorted(hung_up) == [200, 404]
 
+        last = await (await stack.enter_async_context(connect(url, api_key=ONE))).speak("And so on. " * 200)
+        await anext(last)
+        driver.terminate()
+        with pytest.raises(SpeechError, match="shutting down"):
+            await last.read()
+
 
 @pytest.mark.parametrize(("streams", "replicas"), [({}, 5), ({"a": 0}, 0), ({"a": 8}, 1), ({"a": 8, "b": 9}, 3)])
 def test_replicas_follow_streams(streams, replicas):

@@ -14,6 +14,7 @@ from voxwire.exposure import check_exposure, tls_files, url_of
 
 _NAME = "voxwire"
 _UNLIMITED = 1_000_000  # each replica makes its own refusals, in the protocol's form
+_STOP_MARGIN_S = 5
 _OBJECT_STORE_BYTES = 256 * 1024 * 1024
 
 
@@ -36,7 +37,7 @@ def deployed(config: Config) -> Iterator[str]:
             serve.start(http_options=http, logging_config=quiet)
             serve.run(application, name=_NAME, logging_config=quiet)
         except RuntimeError as error:
-            raise SetupError(f"the replicas did not start: {str(error).strip().splitlines()[-1]}") from error
+            raise SetupError("the replicas did not start; their log is above") from error
         yield url_of(config, port)
     finally:
         serve.delete(_NAME)
@@ -78,7 +79,7 @@ def _application(config: Config, gpus: int) -> Any:
         autoscaling_config=scaling,
         request_router_config={"request_router_class": ByLoad, "request_routing_stats_period_s": 0.5},
         health_check_period_s=2,
-        graceful_shutdown_timeout_s=config.limits.drain_timeout_s + 5,
+        graceful_shutdown_timeout_s=config.limits.drain_timeout_s + _STOP_MARGIN_S,
         graceful_shutdown_wait_loop_s=0.2,
         max_constructor_retry_count=2,
     )

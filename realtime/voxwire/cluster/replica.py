@@ -9,6 +9,7 @@ from typing import Any
 
 from prometheus_client.registry import Collector
 from ray import serve
+from ray.serve._private.replica import Replica as ServeReplica
 from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -36,9 +37,12 @@ class Replica:
         ready: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self._running = asyncio.create_task(self._application.run(ready.set_result))
         await asyncio.wait([ready, self._running], return_when=asyncio.FIRST_COMPLETED)
+        if self._running.done():
+            _log.error("this replica cannot start: %s", self._running.exception())
         await self.check_health()
         self._roster = ready.result().roster
         self._posting = asyncio.create_task(self._post_metrics())
+        self._drain_before_stopping()
         gc.freeze()
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
@@ -59,12 +63,16 @@ class Replica:
     async def record_autoscaling_stats(self) -> dict[str, float]:
         return {"streams": self._roster.listeners}
 
-    async def __del__(self) -> None:
-        """Serve waits only for open requests, and a call is none."""
-        if hasattr(self, "_posting"):
-            await self._application.drain(self._config.limits.drain_timeout_s)
-            self._posting.cancel()
-            self._running.cancel()
+    def _drain_before_stopping(self) -> None:
+        """Serve has no hook for this. It would wait for idle sockets, not wait for calls, and then kill both."""
+        stop, loop = ServeReplica._perform_graceful_shutdown, asyncio.get_running_loop()
+
+        async def drain_and_stop(self_: Any) -> None:
+            draining = self._application.drain(self._config.limits.drain_timeout_s)
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(draining, loop))
+            await stop(self_)  # type: ignore[no-untyped-call]
+
+        ServeReplica._perform_graceful_shutdown = drain_and_stop  # type: ignore[method-assign, assignment]
 
     async def _post_metrics(self) -> None:
         while True:
