@@ -1,7 +1,14 @@
 """The memory that this process holds."""
 
+import gc
 import sys
 from pathlib import Path
+
+
+def settle_collector() -> None:
+    """Once the model is warm. Every listener waits for a full collection, so each must be short."""
+    gc.freeze()  # One over torch's objects takes a tenth of a second.
+    gc.set_threshold(700, 5, 1)  # Each call that ends leaves nearly a megabyte in cycles.
 
 
 def peak_memory_mb() -> dict[str, int | None]:

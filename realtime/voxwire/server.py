@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import faulthandler
-import gc
 import logging
 import signal
 import socket
@@ -18,6 +17,7 @@ from voxwire.config import Config
 from voxwire.connections import sweep
 from voxwire.errors import SetupError
 from voxwire.exposure import check_exposure, tls_files, url_of
+from voxwire.memory import settle_collector
 from voxwire.session.service import Service
 from voxwire.session.watchdog import stuck_after_s
 from voxwire.transports.http.requests import MAX_BODY_BYTES
@@ -122,7 +122,7 @@ class Server:
             await asyncio.sleep(_FROZEN_MARGIN_S / 3)
 
     def _announce(self, service: Service) -> None:
-        gc.freeze()  # A full collection over torch's objects stalls every listener for a tenth of a second.
+        settle_collector()
         engine = service.engine
         pace = "true" if engine.realtime else "false (one stream is slower than it plays on this machine)"
         _log.info(

@@ -1,5 +1,6 @@
 """A chain of FFmpeg's audio filters, on a mono stream."""
 
+import gc
 from collections.abc import Sequence
 
 import av
@@ -18,6 +19,12 @@ class Filters:
             *(self._graph.add(name, arguments) for name, arguments in names_and_arguments),
             self._graph.add("abuffersink"),
         ).configure()
+
+    def __del__(self) -> None:
+        """PyAV's graph and its nodes refer to each other, so megabytes of buffers would wait for a full collection."""
+        for held in gc.get_referents(self._graph):
+            if isinstance(held, dict | list):
+                held.clear()
 
     def push(self, samples: Samples, chunk_samples: int | None = None) -> Samples:
         # A filter may hold back as much as its last input, so by default that is kept small.

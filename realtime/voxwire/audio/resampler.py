@@ -21,11 +21,12 @@ class Resampler:
     def flush(self) -> Samples:
         return self._filters.flush() if self._filters and self._filters.samples_in else NO_SAMPLES
 
-    def leave_spare(self) -> None:
-        """A filter takes half a millisecond to design, which the next utterance's first packet need not wait for."""
+    def close(self) -> None:
+        """Frees its buffers, and leaves a spare: the next first packet need not wait for a filter to be designed."""
         if self._filters and self._rates not in _spare:
             _spare.clear()
             _spare[self._rates] = self._new_filters()
+        self._filters = None
 
     def _new_filters(self) -> Filters:
         return Filters(self._rates[0], [("aformat", f"sample_fmts=flt:sample_rates={self._rates[1]}")])

@@ -1,7 +1,6 @@
 """One whole server, in one of Ray's processes."""
 
 import asyncio
-import gc
 import logging
 import sys
 import time
@@ -17,6 +16,7 @@ from voxwire.app import Application
 from voxwire.cluster.board import Merged, Posts
 from voxwire.cluster.policy import call_prefix
 from voxwire.config import Config
+from voxwire.memory import settle_collector
 from voxwire.monitoring.logs import configure_logs
 
 _log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Replica:
         self._roster = ready.result().roster
         self._posting = asyncio.create_task(self._post_metrics())
         self._drain_before_stopping()
-        gc.freeze()
+        settle_collector()
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
         async def app(scope: Scope, receive: Receive, send: Send) -> None:

@@ -65,7 +65,7 @@ class Outbox:
         if self._tempo:
             self._store(self._resampler.push(self._tempo.flush()))
         self._store(self._resampler.flush())
-        self._resampler.leave_spare()
+        self._resampler.close()
         self._tempo, self._is_sealed = None, True
 
     def discard(self) -> None:

@@ -52,7 +52,7 @@ class Session:
         self._replies: deque[Event] = deque()
         self._deadline_clock = PlaybackClock()  # the engine's, which runs from when audio is made
         self._listener = PlaybackClock(PREBUFFER_S)  # runs from when audio is taken
-        self._text_timer = TextTimer(service.stall_s, self._limits.text_timeout_s, self._resume)
+        self._text_timer = TextTimer(service.stall_s, self._limits.text_timeout_s)
         self._casting: dict[str, asyncio.Task[None]] = {}  # for those in the queue whose voice is being fetched
         self._has_output, self._has_room = asyncio.Event(), asyncio.Event()
         self.lease = Lease(caller.account, service.roster, self._limits.idle_timeout_s)
@@ -128,6 +128,7 @@ class Session:
     def close(self) -> None:
         self.abort(RequestError("invalid_request", "the session is closed"), "cancelled")
         self._service.roster.leave(self)
+        self._history = History()  # Its utterances refer back to this session, which would wait for a full collection.
 
     def _take_from(self, utterance: Utterance, max_ms: int) -> Event | bytes:
         now_s = time.monotonic()
@@ -300,7 +301,7 @@ class Session:
                     return
                 utterance.feed_engine(time.monotonic())
             if (since_s := utterance.waiting_for_text_since_s) is not None:
-                self._text_timer.start(utterance, since_s, lead_s + self._held_s())
+                self._text_timer.start(utterance, since_s, lead_s + self._held_s(), self._resume)
             if utterance.reason is None:
                 return
             unread_s += utterance.outbox.held_s

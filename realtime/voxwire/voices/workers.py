@@ -23,7 +23,8 @@ class Workers:
     async def run(self, key: str, work: Callable[[], _T]) -> _T:
         with self._waiting.holding(key):
             try:
-                return await asyncio.wait_for(asyncio.wrap_future(self._executor.submit(work)), _TIMEOUT_S)
+                async with asyncio.timeout(_TIMEOUT_S):
+                    return await asyncio.wrap_future(self._executor.submit(work))
             except OSError as error:  # and so TimeoutError
                 _log.error("the voice store failed: %r", error)
                 is_late = isinstance(error, TimeoutError)
