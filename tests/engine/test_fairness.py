@@ -7,9 +7,9 @@ from tests.engine.simulation import CPU, GPU, SLOW, Simulation
 def test_a_key_that_asks_for_everything_leaves_room_for_another(model, live):
     def first_packet_s(keys):
         simulation = Simulation(model, keys=keys)
-        for _ in range(120):
-            simulation.speak(0, 600, live=live, owner="busy")
-        late = simulation.speak(10, 4, live=live, owner="quiet" if keys > 1 else "busy")
+        for at_s in [0] * 120 + list(range(1, 30)) * 3:
+            simulation.speak(at_s, 600, live=live, owner="busy")
+        late = simulation.speak(10.5, 4, live=live, owner="quiet" if keys > 1 else "busy")
         simulation.run(30)
         return late.first_packet_s
 

@@ -259,3 +259,22 @@ def test_a_long_window_does_not_ride_with_an_urgent_short_one():
     assert chosen(job(40, 5.0), job(30, 0.09)) == [30]
     assert chosen(job(40, 0.1), job(30, 0.09)) == [30, 40]
     assert chosen(job(100, 5.0), job(30, 0.5)) == [30, 100]
+
+
+def test_a_full_server_keeps_its_listeners_clear_of_uneven_steps():
+    simulation, chance = Simulation(CPU), random.Random(0)
+    simulation.backend._spend = lambda seconds: simulation._spend(seconds + 0.05 * (chance.random() < 0.15))
+    speeches = [simulation.speak(index / 12, 4) for index in range(12 * 60)]
+    simulation.run()
+    assert sum(speech.error is None for speech in speeches) > 100
+    assert sum(speech.underruns for speech in speeches if speech.asked_at_s > 6) < 30  # hundreds, with no cushion
+
+
+def test_after_a_stall_streams_start_with_more_in_hand_for_a_while():
+    simulation, leads_s = Simulation(CPU), []
+    open_stream = simulation.backend.open
+    simulation.backend.open = lambda *arguments: leads_s.append(arguments[-1]) or open_stream(*arguments)
+    for at_s, word in ((0, "DRAG"), (5, "word"), (300, "word")):
+        simulation.speak(at_s, 0.16, word=word)
+    simulation.run()
+    assert (leads_s[0], leads_s[1] > 1, leads_s[2] < 0.01) == (0, True, True)

@@ -111,7 +111,7 @@ class Backend(Protocol[VoiceT, StreamT]):
         """Return at once: long work is done in the steps of the first stream that needs it."""
 
     def open(self, segment: Segment, voice: VoiceT, options: Options, lead_s: float = 0.0) -> StreamT:
-        """Take a slot. `lead_s` is how much audio the listener has in hand."""
+        """Take a slot. `lead_s` is how much audio the listener has in hand, or should have after the first patch."""
 
     def step(self, streams: Sequence[StreamT]) -> list[Patch]:
         """Do the `next_work` of streams of one kind, without waiting on I/O.

@@ -14,6 +14,7 @@ from voxwire.settings import EngineConfig
 from voxwire.shares import is_within_share
 
 _MAX_SETUP_SHARE = 0.5  # callers who hang up early raise the measured set-up cost without bound
+_FULL_AFTER_S = 0.5  # a shorter wait is only a ripple
 _RETRY_S = 0.05  # a paused utterance's reservation lapses with time alone
 
 
@@ -54,6 +55,9 @@ class Admission:
         self.running: dict[Job, None] = {}
         self.waiting: dict[Job, None] = {}  # past `max_waiting`, new utterances are refused
         self._paused: dict[Job, None] = {}  # admitted, but out of text: no slot, and load only while heard
+
+    def is_full(self, now_s: float) -> bool:
+        return any(job.live and now_s - job.waiting_since_s > _FULL_AFTER_S for job in self.waiting)
 
     def request(self, job: Job, now_s: float) -> None:
         """The job has text, and needs a slot."""

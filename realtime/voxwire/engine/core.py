@@ -109,7 +109,7 @@ class Engine:
                 self._scheduler.start(job, now_s)
         for job, error in self._admission.overdue(now_s) + self._scheduler.overdue(running, now_s):
             self._fail(job, error)
-        if batch := self._scheduler.choose(running, self._now_s()):
+        if batch := self._scheduler.choose(running, self._now_s(), self._admission.is_full(now_s)):
             self._step(batch)
             return now_s
         return min(self._admission.wake_at_s(now_s), self._scheduler.wake_at_s(running))
@@ -133,6 +133,8 @@ class Engine:
 
     def _open(self, job: Job) -> None:
         lead_s = job.clock.lead_s(self._now_s()) if job.live else job.made_s
+        # One that has queued already loses little by a longer first step, and is then much safer.
+        lead_s = max(lead_s, job.queue_s or 0.0, self._scheduler.wanted_lead_s(self._now_s()))
         try:
             if job.first_audio and job.first_audio.voice:
                 job.voice = job.first_audio.voice

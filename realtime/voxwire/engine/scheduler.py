@@ -16,6 +16,8 @@ _MARGIN_S = 0.02  # for the trip from the engine to the socket
 _CAUTION = 1.25  # steps overrun their estimate
 _BACKGROUND_SHARE = 0.05
 _OUTBOX_SLACK_S = 5.0
+_MAX_CUSHION_S = 0.5
+_HARMLESS_STALL_S, _STALL_FACTOR, _STALL_HALF_LIFE_S = 0.05, 4, 20.0  # stalls come in runs, and grow
 
 _deadline_s, _served_at_s = attrgetter("clock.dry_at_s"), attrgetter("served_at_s")
 
@@ -29,13 +31,19 @@ class Scheduler:
     def __init__(self, config: EngineConfig, costs: CostModel, realtime: bool) -> None:
         self._config, self._costs, self._realtime = config, costs, realtime
         self._background_owed_s = 0.0
+        self._stall_s = self._stalled_at_s = 0.0
+
+    def wanted_lead_s(self, now_s: float) -> float:
+        """What a listener should have in hand, on a machine that has lately been stalling."""
+        return _STALL_FACTOR * self._recent_stall_s(now_s)
 
     def start(self, job: Job, now_s: float) -> None:
         """A deadline that is lost before the job starts must not cost the others theirs."""
         needs_s = sum(self._costs.cost_s(work.kind, work.size) for work in _works_to_audio(job))
         job.is_newcomer = job.clock.lead_s(now_s) <= needs_s
 
-    def choose(self, running: Collection[Job], now_s: float) -> list[Job]:
+    def choose(self, running: Collection[Job], now_s: float, is_full: bool = False) -> list[Job]:
+        """While the server is full, a stream of newcomers would otherwise keep every listener at the brink."""
         far_ahead_s = now_s + self._config.max_lead_s
         # The first test settles it for nearly all, and saves a call for each of hundreds.
         ready = [
@@ -58,9 +66,10 @@ class Scheduler:
         if newcomers:
             # Alone is soonest; with the others costs less in all.
             wishes += [newcomers, newcomers + playing]
+        cushion_s = _MAX_CUSHION_S if is_full else min(self.wanted_lead_s(now_s), _MAX_CUSHION_S)
         for wish in wishes:
             batch = _batch(wish)
-            if self._deadlines_hold(batch, playing, now_s):
+            if self._deadlines_hold(batch, playing, now_s + cushion_s):
                 return batch
         batch = _batch(playing or background)
         if playing and not batch[0].work.audio_s:
@@ -71,7 +80,11 @@ class Scheduler:
         return self._in_time(batch, now_s) if playing else batch
 
     def record(self, batch: Sequence[Job], audio_s: Sequence[float], elapsed_s: float, now_s: float) -> None:
-        self._costs.track(batch[0].work.kind, sum(job.work.size for job in batch), elapsed_s, sum(audio_s), len(batch))
+        kind, size = batch[0].work.kind, sum(job.work.size for job in batch)
+        stall_s = min(elapsed_s - _CAUTION * self._costs.cost_s(kind, size) - _HARMLESS_STALL_S, _MAX_CUSHION_S)
+        if stall_s > self._recent_stall_s(now_s):
+            self._stall_s, self._stalled_at_s = stall_s, now_s
+        self._costs.track(kind, size, elapsed_s, sum(audio_s), len(batch))
         owed_s = _BACKGROUND_SHARE * elapsed_s if self._is_live(batch[0], now_s) else -elapsed_s
         self._background_owed_s = min(max(self._background_owed_s + owed_s, -0.1), 0.1)
         for job, model_s in zip(batch, audio_s, strict=True):
@@ -99,6 +112,9 @@ class Scheduler:
     def wake_at_s(self, running: Iterable[Job]) -> float:
         """When there is next something to do, if no message comes first."""
         return min((min(self._ready_at_s(job), self._give_up_at_s(job)) for job in running), default=math.inf)
+
+    def _recent_stall_s(self, now_s: float) -> float:
+        return self._stall_s * math.exp2((self._stalled_at_s - now_s) / _STALL_HALF_LIFE_S) if self._stall_s else 0.0
 
     def _is_live(self, job: Job, now_s: float) -> bool:
         return job.live and not (job.runs_ahead and job.clock.dry_at_s > now_s + self._config.max_lead_s)

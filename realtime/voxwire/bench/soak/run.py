@@ -67,11 +67,13 @@ def _own_server(flags: Sequence[str], settings: dict[str, object]) -> Iterator[P
 
 async def _soak(plan: Plan, rough_key: str, listeners: int, progress: ShowProgress) -> list[Check]:
     until_s, server, rss_mb = time.monotonic() + plan.hold_s, psutil.Process(plan.server_pid), list[float]()
+    stolen = list[float]()  # A virtual machine's host can cause underruns that no server could prevent.
 
     async def weigh() -> None:
         while (left_s := until_s - time.monotonic()) > 0:
             progress(f"soaking: {left_s:.0f} s to go")
             rss_mb.append(server.memory_info().rss / 1e6)
+            stolen.append(getattr(psutil.cpu_times_percent(), "steal", 0.0))
             await asyncio.sleep(plan.hold_s / 600)
 
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _give_way) as pool:
@@ -85,9 +87,10 @@ async def _soak(plan: Plan, rough_key: str, listeners: int, progress: ShowProgre
     span, at = max(1, len(rss_mb) // 30), int(_BASELINE_SHARE * len(rss_mb))
     early_mb, late_mb = median(rss_mb[max(0, at - span) : at + 1]), median(rss_mb[-span:])
     underruns, errors = sum(m.underruns for m in heard), [m.detail for m in heard if m.error]
+    theft = f"; the host took up to {max(stolen[1:]):.0f}% of the processors" if any(stolen[1:]) else ""
     rounds = ", ".join(f"{sum(tally.rounds[manner, t] for t in TRANSPORTS)} {manner}" for manner in MANNERS)
     return [
-        Check("no underrun for the well-behaved", f"{underruns} in {len(heard)} sentences", not underruns),
+        Check("no underrun for the well-behaved", f"{underruns} in {len(heard)} sentences{theft}", not underruns),
         Check("none of them refused", "; ".join(map(str, [len(errors), *errors[:3]])), not errors),
         Check(
             "every speak answered once",
