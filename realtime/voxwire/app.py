@@ -1,7 +1,6 @@
 """Builds the application from a configuration: the only place that wires things together."""
 
 import asyncio
-import json
 import logging
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +23,7 @@ from voxwire.errors import EngineLost, RequestError, SetupError, require_extra
 from voxwire.monitoring.metrics import Metrics
 from voxwire.session.anchors import Anchors
 from voxwire.session.marker import Aligner
+from voxwire.session.messages import Speak
 from voxwire.session.service import WARM_UP, Service
 from voxwire.session.session import Session
 from voxwire.session.watchdog import watch_failures, watch_steps
@@ -191,12 +191,17 @@ async def _watch_thread(stopped: asyncio.Future[None]) -> None:
 
 async def _rehearse(service: Service) -> None:
     """One packet through the whole path, so that the first caller finds nothing cold."""
+    try:
+        voice = await service.voices.get(DEFAULT_KEY, "default")
+    except RequestError as error:
+        _log.warning("the default voice cannot speak yet: %s", error.message)
+        return
     session = Session(service, Caller(Account(DEFAULT_KEY, KeyLimits()), WARM_UP, WARM_UP))
-    session.receive(json.dumps({"type": "speak", "id": "warm-up", "text": "Ready 1."}))
+    session.obey(Speak(type="speak", text="Ready 1."), voice)
     while isinstance(output := await session.next_output(), dict) and output["type"] != "done":
         pass
     session.close()
-    if isinstance(output, dict) and (error := output.get("error")):
-        if error["code"] == "internal":
-            raise SetupError(f"the model cannot speak: {error['message']}")
-        _log.warning("the default voice cannot speak yet: %s", error["message"])
+    if isinstance(output, dict) and (failure := output.get("error")):
+        if failure["code"] == "internal":
+            raise SetupError(f"the model cannot speak: {failure['message']}")
+        _log.warning("the default voice cannot speak yet: %s", failure["message"])

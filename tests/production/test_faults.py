@@ -165,3 +165,7 @@ async def test_a_damaged_voice_says_so_and_is_not_spoken_by_the_default(http, ur
     for transport in TRANSPORTS:
         assert [await say(url, transport, voice=voice) for voice in ("mine", "whole")] == ["internal", "complete"]
     assert record.name in (await http.get(f"{url}/v1/audio/voices")).json()["warnings"][0]
+    async with serving(
+        Faulty(clones=True), data_dir=str(tmp_path / "data"), voices={"aliases": {"default": "mine"}}
+    ) as url:
+        assert [await say(url, "http", voice=voice) for voice in ("default", "whole")] == ["internal", "complete"]

@@ -144,3 +144,10 @@ async def test_a_refusal_on_a_socket_says_how_long_to_wait(backend):
         with pytest.raises(SpeechError, match=re.escape("1 requests a minute")) as refusal:
             await (await client.speak("1")).read()
     assert 50 < refusal.value.retry_after_s <= 60
+
+
+async def test_a_batchs_audio_is_bounded(http, url, monkeypatch):
+    monkeypatch.setattr("voxwire.transports.http.batch._MAX_PCM_BYTES", 200_000)
+    items = [{"input": "1"}, {"input": words(600)}]
+    short, long = (await http.post(f"{url}/v1/audio/speech/batch", json={"items": items})).json()["results"]
+    assert (short["status"], "over the limit" in long["error"]) == ("success", True)

@@ -26,12 +26,13 @@ class RunningServer:
 def running_server(flags: Sequence[str], environment: Mapping[str, str] | None = None) -> Iterator[RunningServer]:
     """Its log is passed on until it is ready, so that downloads and failures show."""
     command = [sys.executable, "-m", "voxwire", "serve", *flags, "--host", "127.0.0.1", "--port", "0"]
+    fixed = {"VOXWIRE_LOG_FORMAT": "text", "VOXWIRE_WEBRTC_BIND_ADDRESS": "127.0.0.1"}
     ready: Future[re.Match[str]] = Future()
     with subprocess.Popen(
         command,
         stderr=subprocess.PIPE,
         text=True,
-        env={**os.environ, "VOXWIRE_LOG_FORMAT": "text", **(environment or {})},
+        env={**os.environ, **fixed, **(environment or {})},
     ) as process:
 
         def follow_log() -> None:

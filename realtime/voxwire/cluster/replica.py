@@ -72,7 +72,7 @@ class Replica:
             await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(draining, loop))
             await stop(self_)  # type: ignore[no-untyped-call]
 
-        ServeReplica._perform_graceful_shutdown = drain_and_stop  # type: ignore[method-assign, assignment]
+        ServeReplica._perform_graceful_shutdown = drain_and_stop  # type: ignore[method-assign]
 
     async def _post_metrics(self) -> None:
         while True:

@@ -19,7 +19,8 @@ from voxwire.transports.http.speech import checked_input
 from voxwire.transports.http.synthesis import Synthesis
 from voxwire.transports.responses import GENERATED, read_body, unless_client_leaves
 
-_MAX_CHARS = 10_000  # all of a batch's audio is in memory at once
+# All of a batch's audio is in memory at once, and pauses or a low speed make much of little text.
+_MAX_CHARS, _MAX_PCM_BYTES = 10_000, 96 * 1024 * 1024
 _VOICE_FIELDS = ("voice", "speaker", "ref_audio", "ref_text", "references")
 
 
@@ -39,6 +40,13 @@ async def create_batch(context: Context, request: Request) -> Response:
     )
     defaults = {name: value for name, value in fields.items() if name not in _VOICE_FIELDS}
 
+    pcm_bytes = 0
+
+    def count(size: int) -> None:
+        nonlocal pcm_bytes
+        if (pcm_bytes := pcm_bytes + size) > _MAX_PCM_BYTES:
+            raise RequestError("too_large", f"the batch's audio is over the limit of {_MAX_PCM_BYTES} bytes of PCM")
+
     async def result(index: int, item: Event) -> Event:
         try:
             asked = parse(SpeechRequest, defaults | item)
@@ -47,7 +55,7 @@ async def create_batch(context: Context, request: Request) -> Response:
             )
             with contextlib.closing(Session(service, caller, runs_ahead=True)) as session:
                 synthesis = Synthesis(session, plan, checked_input(asked), f"{batch_id}-{index}", is_live=False)
-                await synthesis.save(file := io.BytesIO())
+                await synthesis.save(file := io.BytesIO(), count)
         except RequestError as error:
             return {"index": index, "status": "error", "error": error.message}
         audio = {"audio_data": base64.b64encode(file.getvalue()).decode(), "media_type": MEDIA_TYPES[plan.format]}

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import contextlib
-import io
+import tempfile
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
@@ -18,7 +18,7 @@ from voxwire.text.segmenter import Segmenter
 from voxwire.text.surrogates import SurrogateJoiner
 from voxwire.transports.http.context import Context
 from voxwire.transports.http.requests import SocketSettings, json_object, parse
-from voxwire.transports.http.synthesis import Plan, Synthesis
+from voxwire.transports.http.synthesis import IN_MEMORY_BYTES, Plan, Synthesis
 from voxwire.transports.responses import UtteranceFailed
 from voxwire.transports.websocket import dismiss, refuse, send_within, until_one_ends
 
@@ -208,6 +208,7 @@ class _Conversation:
 
 
 async def _whole(synthesis: Synthesis) -> AsyncIterator[bytes]:
-    await synthesis.save(file := io.BytesIO())
-    while piece := file.read(_FRAME_BYTES):
-        yield piece
+    with tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES) as file:
+        await synthesis.save(file)
+        while piece := file.read(_FRAME_BYTES):
+            yield piece

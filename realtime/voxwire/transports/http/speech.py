@@ -21,11 +21,10 @@ from voxwire.session.messages import Event
 from voxwire.session.session import Session
 from voxwire.transports.http.context import Context
 from voxwire.transports.http.requests import MAX_BODY_BYTES, SpeechRequest, json_object, parse
-from voxwire.transports.http.synthesis import Plan, Synthesis
+from voxwire.transports.http.synthesis import IN_MEMORY_BYTES, Plan, Synthesis
 from voxwire.transports.responses import GENERATED, error_body, read_body, unless_client_leaves
 
 _MAX_TIMESTAMPED_CHARS = 1000  # their header must stay within what clients accept
-_IN_MEMORY_BYTES = 4 * 1024 * 1024  # a longer whole response waits in a temporary file
 _FILE_PIECE_BYTES = 256 * 1024
 _USAGE_TOKEN_S = 0.16
 
@@ -105,7 +104,7 @@ class _Speech(Response):
             yield _event("done", {"usage": {"input_tokens": read, "output_tokens": made, "total_tokens": read + made}})
 
     async def _whole(self, synthesis: Synthesis) -> AsyncIterator[bytes]:
-        with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+        with tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES) as file:
             await synthesis.save(file)
             self.headers.update({"Content-Length": str(file.seek(0, io.SEEK_END)), "X-Finish-Reason": synthesis.reason})
             if self._plan.options["marks"]:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
 from typing import IO
 
@@ -23,6 +23,7 @@ from voxwire.transports.responses import UtteranceFailed
 _log = logging.getLogger(__name__)
 
 _SILENCE_S = 0.2  # for text with nothing to say: some clients raise on no audio
+IN_MEMORY_BYTES = 4 * 1024 * 1024  # a longer whole response waits in a temporary file
 _MAX_LOGGED_NAMES = 1000  # past it, further unknown names are not logged
 
 
@@ -129,9 +130,11 @@ class Synthesis:
         if piece := pipe.drain():
             yield piece
 
-    async def save(self, file: IO[bytes]) -> None:
+    async def save(self, file: IO[bytes], count: Callable[[int], None] = lambda size: None) -> None:
+        """`count` hears of each piece of PCM first, and may refuse it."""
         encoder = Encoder(self._plan.format, self._plan.sample_rate, file)
         async for pcm in self._audio():
+            count(len(pcm))
             encoder.write(pcm)
         encoder.close()
         file.seek(0)
