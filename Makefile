@@ -13,7 +13,7 @@ test: install browser nginx
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 install: .venv/install.stamp
 
@@ -42,6 +42,6 @@ $(BIN)/pip:
 	touch $@
 
 .venv/install.stamp: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) --editable '.[piper,voxcpm,aligner,whisper,pipecat,livekit,plot,cluster,dev]'
+	$(PIP) --no-compile --editable '.[piper,voxcpm,aligner,whisper,pipecat,livekit,plot,cluster,dev]'
 	$(PIP) --no-deps voxcpm
 	touch $@ .venv/serve.stamp

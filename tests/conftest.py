@@ -17,12 +17,14 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 # These only compute. They run beside the rest, which mostly wait for audio to play, and give way to them.
 COMPUTING = ("backends", "bench", "engine", "evaluation", "text", "audio", "test_anchors.py", "test_transcripts.py")
+COMPUTING += "test_endurance.py", "test_packaging.py", "test_schema.py", "test_stateful.py", "test_store.py"
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("computing" if is_computing(item) else "listening"))
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group("computing" if is_computing(item) else "listening"))
 
 
 def pytest_runtest_setup(item):

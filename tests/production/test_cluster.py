@@ -46,7 +46,8 @@ async def test_two_replicas_share_streams_voices_and_calls_and_fail_apart(http, 
 
         calls = [await stack.enter_async_context(calling(url, ONE)) for _ in range(2)]
         assert len({call.location.rpartition("/")[2].partition(".")[0] for call in calls}) == 2
-        controls = [await stack.enter_async_context(connect(call.location, api_key=ONE)) for call in calls * 2][:2]
+        opening = (stack.enter_async_context(connect(call.location, api_key=ONE)) for call in calls for _ in range(3))
+        controls = (await asyncio.gather(*opening))[::3]  # At once, and in an order that taking turns would get wrong.
         await upload(http, url, ONE)
         for control in controls:
             with pytest.raises(SpeechError, match="cannot speak as 'mine'"):  # Piper cannot, but it found the voice.

@@ -148,6 +148,6 @@ async def test_a_refusal_on_a_socket_says_how_long_to_wait(backend):
 
 async def test_a_batchs_audio_is_bounded(http, url, monkeypatch):
     monkeypatch.setattr("voxwire.transports.http.batch._MAX_PCM_BYTES", 200_000)
-    items = [{"input": "1"}, {"input": words(600)}]
+    items = [{"input": "1"}, {"input": words(60)}]
     short, long = (await http.post(f"{url}/v1/audio/speech/batch", json={"items": items})).json()["results"]
     assert (short["status"], "over the limit" in long["error"]) == ("success", True)

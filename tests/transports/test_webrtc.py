@@ -58,6 +58,7 @@ def loud(call):
     return [index for index, samples in enumerate(frames(call)) if np.abs(samples).max() > 0.02]
 
 
+@pytest.mark.xdist_group("waiting")
 async def test_a_minute_of_speech_arrives_in_20_ms_frames_without_drift(piper_url):
     text = " ".join(PROMPTS)
     async with calling(piper_url) as call:

@@ -1,6 +1,7 @@
 """Which replica takes a request, and how many replicas there are. Ray ships this module to its proxies."""
 
 import math
+import pickle
 import random
 import re
 from typing import Any
@@ -25,8 +26,8 @@ class ByLoad(RequestRouter):
     async def choose_replicas(
         self, candidate_replicas: list[RunningReplica], pending_request: PendingRequest | None = None
     ) -> list[list[RunningReplica]]:
-        scope = getattr(pending_request.args[0], "asgi_scope", {}) if pending_request and pending_request.args else {}
-        call = _CALL.match(scope.get("path", ""))
+        # The proxy that this runs in has just pickled the request.
+        call = _CALL.match(pickle.loads(pending_request.args[0]).asgi_scope["path"]) if pending_request else None
         if call and (home := [each for each in candidate_replicas if each.replica_id.unique_id == call[1]]):
             return [home]
         ranked = sorted(candidate_replicas, key=lambda replica: (self._load(replica), random.random()))
