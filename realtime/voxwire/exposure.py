@@ -1,4 +1,4 @@
-"""What is checked before a port is opened."""
+"""Opening a port, and what is checked first."""
 
 import ipaddress
 import socket
@@ -42,6 +42,17 @@ def tls_files(config: TlsConfig) -> dict[str, str]:
             "They must be PEM files that match, with no passphrase."
         ) from error
     return {"ssl_certfile": str(certificate), "ssl_keyfile": str(key)}
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise SetupError(
+            f"cannot listen on {host} port {port}: {error.strerror}. Try another --host or --port."
+        ) from error
 
 
 def url_of(config: Config, port: int) -> str:

@@ -5,7 +5,6 @@ import contextlib
 import faulthandler
 import logging
 import signal
-import socket
 import sys
 from collections.abc import Generator
 from typing import Any, NoReturn
@@ -15,8 +14,7 @@ import uvicorn
 from voxwire.app import Application
 from voxwire.config import Config
 from voxwire.connections import sweep
-from voxwire.errors import SetupError
-from voxwire.exposure import check_exposure, tls_files, url_of
+from voxwire.exposure import check_exposure, listen, tls_files, url_of
 from voxwire.memory import settle_collector
 from voxwire.session.service import Service
 from voxwire.session.watchdog import stuck_after_s
@@ -44,7 +42,7 @@ class Server:
         self._config, self._application = config, application
         check_exposure(config)
         tls: dict[str, Any] = tls_files(config.tls)
-        self._socket = _listen(config.host, config.port)
+        self._socket = listen(config.host, config.port)
         self.url = url_of(config, self._socket.getsockname()[1])
         self._uvicorn = _Uvicorn(
             uvicorn.Config(
@@ -133,17 +131,6 @@ class Server:
             pace,
         )
         self.ready.set()
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
-    except OSError as error:
-        raise SetupError(
-            f"cannot listen on {host} port {port}: {error.strerror}. Try another --host or --port."
-        ) from error
 
 
 def _allow_many_sockets() -> None:

@@ -3,14 +3,13 @@
 import contextlib
 import logging
 import os
-import socket
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from voxwire.config import Config
 from voxwire.errors import SetupError
-from voxwire.exposure import check_exposure, tls_files, url_of
+from voxwire.exposure import check_exposure, listen, tls_files, url_of
 
 _NAME = "voxwire"
 _UNLIMITED = 1_000_000  # each replica makes its own refusals, in the protocol's form
@@ -112,10 +111,5 @@ def _free_port(config: Config) -> int:
     """Serve would retry a port that is taken for ever. Its proxy on a running cluster may hold this one already."""
     if config.cluster.ray_address and config.port:
         return config.port
-    try:
-        with socket.create_server(
-            (config.host, config.port), family=socket.AF_INET6 if ":" in config.host else socket.AF_INET
-        ) as probe:
-            return int(probe.getsockname()[1])
-    except OSError as error:
-        raise SetupError(f"cannot listen on {config.host} port {config.port}: {error.strerror}") from error
+    with listen(config.host, config.port) as probe:
+        return int(probe.getsockname()[1])

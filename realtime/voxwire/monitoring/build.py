@@ -2,13 +2,11 @@
 
 import contextlib
 import subprocess
-from functools import cache
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent.parent
 
 
-@cache
 def commit() -> str | None:
     """A wheel carries it in a file, and a checkout is asked."""
     with contextlib.suppress(OSError):

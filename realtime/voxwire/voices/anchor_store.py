@@ -10,7 +10,7 @@ from voxwire.audio.pcm import from_s16le, to_s16le
 from voxwire.audio.wav import read_wav, wav_bytes
 from voxwire.backends.base import Recording
 from voxwire.config import DEFAULT_KEY
-from voxwire.voices.files import Files
+from voxwire.voices.files import Files, root_of
 
 _log = logging.getLogger(__name__)
 
@@ -59,5 +59,5 @@ class AnchorStore:
 
     def _path(self, key: str | None, description: str, seed: int) -> str:
         digest = hashlib.sha256(json.dumps([self._weights, description, seed]).encode()).hexdigest()[:32]
-        root = "" if key in (None, DEFAULT_KEY) else f"keys/{key}/"
+        root = root_of(key or DEFAULT_KEY)
         return f"{root}anchors/v{_FORMAT_VERSION}-{'default' if key is None else 'described'}-{digest}.wav"

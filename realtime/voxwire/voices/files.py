@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
+from voxwire.config import DEFAULT_KEY
 from voxwire.errors import SetupError
 
 _PARALLEL_READS = 16
@@ -30,6 +31,10 @@ class Files(Protocol):
     def modified_at(self, path: str) -> float: ...
 
     def touch(self, path: str) -> None: ...
+
+
+def root_of(key: str) -> str:
+    return "" if key == DEFAULT_KEY else f"keys/{key}/"
 
 
 def open_files(location: str, options: dict[str, Any]) -> Files:

@@ -14,9 +14,8 @@ import time
 from voxwire.audio.pcm import from_s16le
 from voxwire.audio.wav import read_wav
 from voxwire.backends.base import Recording
-from voxwire.config import DEFAULT_KEY
 from voxwire.errors import RequestError, quoted
-from voxwire.voices.files import Files
+from voxwire.voices.files import Files, root_of
 from voxwire.voices.records import ConsentRecord, Record, name_key, parsed
 
 _log = logging.getLogger(__name__)
@@ -29,7 +28,7 @@ _CONSENTS_PER_PAGE = 200
 class Store:
     def __init__(self, files: Files, key: str, max_voices: int) -> None:
         self._files, self._key, self._max_voices = files, key, max_voices
-        root = "" if key == DEFAULT_KEY else f"keys/{key}/"
+        root = root_of(key)
         self._voices, self._consents = f"{root}voices", f"{root}consents"
 
     def read(self, name: str) -> Record | None:
