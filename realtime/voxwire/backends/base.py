@@ -1,7 +1,7 @@
 """The seam between the engine and a model. Only the engine's thread calls a backend."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
@@ -140,6 +140,14 @@ class Backend(Protocol[VoiceT, StreamT]):
 
         If this raises, it must be safe to step each stream again: that is how the one at fault is found.
         """
+
+    def launch(self, streams: Sequence[StreamT]) -> Callable[[], list[Patch]]:
+        """Start a `step`, and return the function that finishes it.
+
+        Between the two, the engine sends out the audio of the step before, and calls nothing else on the backend.
+        A backend whose device works by itself queues its work here, so that the device never waits for that audio.
+        """
+        return lambda: self.step(streams)
 
     def close(self, stream: StreamT) -> None:
         """Free the slot."""
