@@ -9,6 +9,17 @@ from typing import Literal
 MIN_SOLVER_STEPS, MAX_SOLVER_STEPS = 2, 50
 
 Preset = Literal["few_steps", "quick_start", "int8"]
+# VoxCPM2's fused kernels, which `backends.voxcpm2.fusions` describes.
+FusionName = Literal[
+    "add_norm",
+    "rope_cache",
+    "attention",
+    "short_attention",
+    "silu_product",
+    "solver_step",
+    "vae_depthwise",
+    "vae_windows",
+]
 
 
 @dataclass(frozen=True)
@@ -37,3 +48,4 @@ class VoxCPM2Config:
     lora_path: str | None = field(default=None, metadata={"min_length": 1})
     lora_r: int | None = field(default=None, metadata={"ge": 1})
     lora_alpha: float | None = field(default=None, metadata={"gt": 0})
+    unfused: list[FusionName] = field(default_factory=list)

@@ -64,7 +64,8 @@ def assemble(
         torch.cuda.set_device(device.index or 0)
         # The VAE's products then round as the reference package's convolutions do.
         torch.backends.cuda.matmul.allow_tf32 = networks.dtype != torch.float32
-        fast_paths.fuse_attention(networks)
+        if "attention" not in config.unfused:
+            fast_paths.fuse_attention(networks)
         slot_bytes = sum(view.nbytes for view in Slots(networks, 0, positions).views(0))
         count = cuda.count_slots(cuda.free_bytes(device), slot_bytes, config.memory_share, count)
     if config.compile:
