@@ -110,7 +110,7 @@ async def test_a_model_that_cannot_clone_keeps_the_upload_and_says_so(http, tmp_
         assert (await speak(http, url, voice="mine")).headers["X-Voice"] == "mine"
 
 
-@pytest.mark.parametrize("name", ["声音", "نام‌ها", "a b?#%.wav", "CON", "..a"])
+@pytest.mark.parametrize("name", ["声音", "نام‌ها", "a b?#%.wav", "CON", "..a", "山田\u3000太郎", "a\u00a0b"])
 async def test_a_name_in_any_script_never_becomes_a_path(http, url, tmp_path, name):
     await add(http, url, name, ref_text="Hi", speaker_description="low")
     (listed,) = (await http.get(f"{url}/24k/v1/audio/voices")).json()["uploaded_voices"]
@@ -131,15 +131,18 @@ async def test_a_name_in_any_script_never_becomes_a_path(http, url, tmp_path, na
 @pytest.mark.parametrize(
     ("fields", "status", "cause"),
     [
-        ({"name": "../up"}, 400, "no slash"),
+        ({"name": "../up"}, 400, "cannot have a slash"),
+        ({"name": ".."}, 400, "cannot be only dots"),
+        ({"name": "a\u200bb"}, 400, "U+200B (zero width space)"),
+        ({"name": "a" * 65}, 400, "1 to 64 characters, not 65"),
         ({"name": "<b>x"}, 400, "angle bracket"),
-        ({"name": "a\nb"}, 400, "control character"),
+        ({"name": "a\nb"}, 400, "control character U+000A"),
         ({"name": "Default"}, 400, "built-in"),
         ({"name": ""}, 400, "name is required"),
         ({"consent": " "}, 400, "consent is required"),
         ({"content": b""}, 400, "audio_sample is required"),
         ({"content": b"nonsense"}, 400, "corrupt"),
-        ({"content": bytes(11_000_000)}, 413, "limit"),
+        ({"content": bytes(11_000_000)}, 413, "1 to 30 s, in at most 10 MiB"),
         ({"type": "prompt"}, 400, "no audio_sample"),
     ],
     ids=lambda value: str(value)[:24],

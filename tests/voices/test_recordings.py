@@ -46,6 +46,7 @@ def test_every_form_gives_the_same_sound(form):
         (lambda: encoded("wav", "pcm_f32le", samples=speech_like() * np.nan), "not numbers"),
         (lambda: wav(NOISE * 1e-4), "is silent: it reaches -80 dBFS"),
         (lambda: wav(speech_like(0.5)), "too short: 0.50 s, and it must be 1 to 30 s"),
+        (lambda: wav(speech_like(0.998)), "too short: 0.99 s"),
         (lambda: wav(speech_like(31, 8000), 8000), "too long: it must be 1 to 30 s"),
         (lambda: wav(speech_like(3, 4000), 4000), "at 4000 Hz"),
         (lambda: bytes(11_000_000), "the limit is 10485760"),

@@ -1,4 +1,5 @@
 import asyncio
+import errno
 import itertools
 import multiprocessing
 import os
@@ -8,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 from tests.doubles import FakeBackend
 from tests.recordings import pitch_hz, speech_like, wav
@@ -69,6 +71,48 @@ def test_a_kill_at_any_moment_leaves_the_old_voice_or_the_new(tmp_path, action, 
     assert process.exitcode == 0
     assert [outcome for outcome, _ in itertools.groupby(outcomes)] == [(200, "consent 200"), after]
     assert len(list((folder / "voices").iterdir())) == (2 if after else 0)
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.mark.parametrize("change", ["new voice", "replacement", "consent recording"])
+async def test_an_upload_that_fails_at_any_write_leaves_nothing(tmp_path, monkeypatch, change):
+    voices = library(tmp_path)
+    await voices.add(KEY, "a", None, upload(200))
+    before = contents(tmp_path)
+    for failures in itertools.count():
+        syncs = itertools.count()
+
+        def sync(_, syncs=syncs, failing=failures):
+            if next(syncs) == failing:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        monkeypatch.setattr(os, "fsync", sync)
+        if change == "consent recording":
+            adding = voices.consent_recordings.add(KEY, "b", "en", upload(300).content)
+        else:
+            adding = voices.add(KEY, "a" if change == "replacement" else "b", None, upload(300))
+        (outcome,) = await asyncio.gather(adding, return_exceptions=True)
+        if not isinstance(outcome, Exception):
+            break
+        assert ("No space left" in outcome.message, contents(tmp_path)) == (True, before)
+    assert failures >= 4
+
+
+async def test_a_failed_upload_leaves_nothing_on_shared_storage(tmp_path, monkeypatch):
+    write = MemoryFileSystem.pipe_file
+
+    def write_part(system, path, content):
+        write(system, path, content[:1000])
+        if len(content) > 1000:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(MemoryFileSystem, "pipe_file", write_part)
+    with pytest.raises(RequestError, match="No space left"):
+        await library(f"memory://{tmp_path.name}").add(KEY, "a", None, upload(200))
+    assert MemoryFileSystem().find(tmp_path.name) == []
 
 
 async def test_format_version_1_opens_whole():

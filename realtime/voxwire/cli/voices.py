@@ -83,11 +83,15 @@ def _call(arguments: Namespace, method: str, path: str = "", **body: Any) -> Any
     url = f"{base.rstrip('/').removesuffix('/v1')}/v1/audio/voices{path}"
     try:
         response = httpx.request(method, url, timeout=_TIMEOUT_S, headers=_authorization(arguments.api_key), **body)
-        answer = response.json()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise SetupError(
             f"cannot reach voxwire at {arguments.url}: {error}. Is `voxwire serve` running there?"
         ) from error
+    try:
+        answer = response.json()
+    except ValueError as error:
+        status = f"{response.status_code} {response.reason_phrase}"
+        raise SetupError(f"{arguments.url} answered {status}, but not as voxwire does: is it a proxy?") from error
     if response.is_error:
         raise SetupError(answer.get("message", f"the server answered {response.status_code}"))
     return answer

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +13,7 @@ from voxwire.config import DEFAULT_KEY
 from voxwire.errors import SetupError
 
 _PARALLEL_READS = 16
+_STRAY_AGE_S = 3600  # a younger file may be part of another process's upload
 
 
 class Files(Protocol):
@@ -35,6 +37,13 @@ class Files(Protocol):
 
 def root_of(key: str) -> str:
     return "" if key == DEFAULT_KEY else f"keys/{key}/"
+
+
+def delete_if_old(files: Files, stray: str) -> None:
+    """Delete a file that no record names, once no upload can still be about to name it."""
+    with contextlib.suppress(OSError):
+        if files.modified_at(stray) < time.time() - _STRAY_AGE_S:
+            files.delete(stray)
 
 
 def open_files(location: str, options: dict[str, Any]) -> Files:
@@ -106,10 +115,16 @@ class _Remote:
 
     def write(self, path: str, content: bytes) -> None:
         folder = f"{self._root}/{path}".rpartition("/")[0]
-        with _as_os_error():
-            self._system.makedirs(folder, exist_ok=True)
-            self._system.pipe_file(partial := f"{folder}/{_partial_name()}", content)
-            self._system.mv(partial, f"{self._root}/{path}")
+        partial = f"{folder}/{_partial_name()}"
+        try:
+            with _as_os_error():
+                self._system.makedirs(folder, exist_ok=True)
+                self._system.pipe_file(partial, content)
+                self._system.mv(partial, f"{self._root}/{path}")
+        except OSError:
+            with contextlib.suppress(OSError), _as_os_error():
+                self._system.rm_file(partial)
+            raise
 
     def delete(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError), _as_os_error():

@@ -13,7 +13,8 @@ from voxwire.backends.base import Capabilities, Recording, Voice
 from voxwire.config import DEFAULT_KEY, VoicesConfig
 from voxwire.errors import RequestError, SetupError, quoted
 from voxwire.shares import Pool
-from voxwire.text.names import MAX_NAME_CHARS, is_safe_name
+from voxwire.text.names import name_fault
+from voxwire.voices.consent_recordings import ConsentRecordings
 from voxwire.voices.fetch import Fetcher
 from voxwire.voices.files import Files
 from voxwire.voices.recordings import decode_recording
@@ -58,6 +59,7 @@ class Library:
         self.readers = Workers("voices", 4, Pool(4096, len(keys), "voices are waiting to be read"))
         self._keeper = Workers("store", 1, Pool(64, len(keys), "requests are waiting for the voice store"))
         self._decoder = Workers("recordings", 1, Pool(32, len(keys), "recordings are waiting to be decoded"))
+        self.consent_recordings = ConsentRecordings(files, config.max_stored, self._keeper, self._decoder)
 
     def close(self) -> None:
         for workers in (self.readers, self._keeper, self._decoder):
@@ -68,8 +70,9 @@ class Library:
             if (key := name.rpartition("/")[0]) and key not in self._stores:
                 raise SetupError(f"voices.aliases: {alias} names a voice of the key {key}, and there is no such key")
         try:
-            for store in self._stores.values():
+            for key, store in self._stores.items():
                 store.remove_strays()
+                self.consent_recordings.remove_strays(key)
         except OSError as error:
             raise SetupError(f"cannot read the voices in data_dir: {error}. Try another --data-dir.") from error
 
@@ -143,11 +146,14 @@ class Library:
             self._clips.setdefault(identity, Voice("ref_audio", timbre, speech, _spaced(transcript or "")))
         return self._clips[identity]
 
-    async def add(self, key: str, name: str, description: str | None, upload: Upload | None) -> tuple[Record, Findings]:
-        """Replaces a stored voice of that name."""
+    async def add(
+        self, key: str, name: str, description: str | None, upload: Upload | None, may_replace: bool = True
+    ) -> tuple[Record, Findings]:
+        """Store a voice. If one has that name, it is replaced, or with `may_replace` false `NameTaken` is raised."""
         name, now = self._checked_name(name), int(time.time())
         sample, content, findings = None, None, Findings()
         if upload:
+            await self.consent_recordings.check(key, upload.consent)
             decoded = await self._decoder.run(key, lambda: decode_recording(upload.content, upload.denoise))
             content, checker = wav_bytes(decoded.pcm, decoded.sample_rate), self._checker
             findings = await checker.check(decoded, upload.transcript) if checker else Findings(decoded.warnings)
@@ -165,7 +171,7 @@ class Library:
                 ),
             )
         record = Record(name=name, created_at=now, description=description, sample=sample)
-        await self._keeper.run(key, lambda: self._stores[key].write(record, content))
+        await self._keeper.run(key, lambda: self._stores[key].write(record, content, may_replace))
         self._stored.pop((key, name_key(name)), None)
         return record, findings
 
@@ -199,12 +205,11 @@ class Library:
 
     def _checked_name(self, name: str) -> str:
         name = unicodedata.normalize("NFC", name.strip())
-        if not is_safe_name(name):
-            rule = f"1 to {MAX_NAME_CHARS} characters: no slash, quote, ampersand, angle bracket or control character"
-            raise RequestError("invalid_request", f"a voice's name must have {rule}; got {quoted(name)}")
+        if fault := name_fault(name):
+            raise RequestError("invalid_request", f"a voice's name {fault}; got {quoted(name)}", "name")
         if name_key(name) in self._built_in or name_key(name) in self._aliases or name_key(name) == "random":
             raise RequestError(
-                "invalid_request", f"{quoted(name)} is a built-in voice or an alias: choose another name"
+                "invalid_request", f"{quoted(name)} is a built-in voice or an alias: choose another name", "name"
             )
         return name
 

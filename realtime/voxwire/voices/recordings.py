@@ -1,6 +1,7 @@
 """Decodes a recording as people really have it, whatever its name says. Slow: keep it off the event loop."""
 
 import io
+import math
 import re
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from voxwire.errors import RequestError
 
 MAX_RECORDING_BYTES = 10 * 1024 * 1024
 _MIN_S, _MAX_S = 1.0, 30.0
+RECORDING_LIMITS = f"{_MIN_S:g} to {_MAX_S:g} s, in at most {MAX_RECORDING_BYTES // 2**20} MiB"
 _CODEC_PADDING_S = 0.15
 _MIN_RATE, _KEPT_RATE, _MAX_RATE = 8000, 48000, 192000
 _MAX_CHANNELS = 8
@@ -52,7 +54,8 @@ def decode_recording(content: bytes, denoise: bool = False) -> Decoded:
         raise _refusal(f"is corrupt, or is not {_FORMATS}") from error
     if not np.isfinite(channels).all():
         raise _refusal("is corrupt: it has samples that are not numbers")
-    if (duration_s := channels.shape[1] / sample_rate) < _MIN_S:
+    # Figures are rounded down, or one that just misses a limit would seem to meet it.
+    if (duration_s := 100 * channels.shape[1] // sample_rate / 100) < _MIN_S:
         raise _refusal(f"is too short: {duration_s:.2f} s, and it must be {_MIN_S:g} to {_MAX_S:g} s")
 
     samples = channels.mean(0)
@@ -60,13 +63,13 @@ def decode_recording(content: bytes, denoise: bool = False) -> Decoded:
         samples = channels[0]  # The channels are in opposite phase, and would cancel.
     floor_db, speech_db = np.percentile(_levels_db(samples, sample_rate), [5, 95])
     if speech_db < _SILENT_DB:
-        raise _refusal(f"is silent: it reaches {speech_db:.0f} dBFS, and speech must reach {_SILENT_DB:.0f}")
+        raise _refusal(f"is silent: it reaches {math.floor(speech_db)} dBFS, and speech must reach {_SILENT_DB:.0f}")
     warnings = []
     if (clipped := np.mean(np.abs(channels) > 0.99)) > _MAX_CLIPPED_SHARE:
         warnings.append(f"{clipped:.1%} of the samples are clipped: record it again, more quietly")
     if speech_db - floor_db < _MIN_SPEECH_TO_NOISE_DB:
         advice = "record it somewhere quieter" if denoise else "record it somewhere quieter, or set denoise"
-        warnings.append(f"the speech is only {speech_db - floor_db:.0f} dB above the noise: {advice}")
+        warnings.append(f"the speech is only {math.floor(speech_db - floor_db)} dB above the noise: {advice}")
     samples = resample(
         samples / max(1.0, np.abs(samples).max()), sample_rate, sample_rate := min(sample_rate, _KEPT_RATE)
     )

@@ -52,7 +52,19 @@ class ConsentRecord(Consent):
         return f"{self.given_at:011d}-{digest[:20]}"
 
 
-_Format = TypeVar("_Format", Record, ConsentRecord)
+class ConsentRecording(Strict):
+    """Describes a recording in which a speaker agrees to be cloned. A consent's `statement` may be its `id`."""
+
+    version: Literal[1] = 1
+    id: str
+    name: str
+    language: str
+    created_at: int
+    upload_sha256: str
+    recording_sha256: str
+
+
+_Format = TypeVar("_Format", Record, ConsentRecord, ConsentRecording)
 
 
 def parsed(kind: type[_Format], content: bytes | OSError) -> _Format:

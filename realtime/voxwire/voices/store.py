@@ -15,14 +15,20 @@ from voxwire.audio.pcm import from_s16le
 from voxwire.audio.wav import read_wav
 from voxwire.backends.base import Recording
 from voxwire.errors import RequestError, quoted
-from voxwire.voices.files import Files, root_of
+from voxwire.voices.files import Files, delete_if_old, root_of
 from voxwire.voices.records import ConsentRecord, Record, name_key, parsed
 
 _log = logging.getLogger(__name__)
 
-_STRAY_AGE_S = 3600  # a younger one may be another process's upload
 _OURS = re.compile(r"[0-9a-f]{32}\.(partial|[0-9a-f]{16}\.wav)")
 _CONSENTS_PER_PAGE = 200
+
+
+class NameTaken(RequestError):
+    """An upload that may not replace a voice has a stored voice's name."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__("invalid_request", f"a voice named {quoted(name)} is stored already", "name")
 
 
 class Store:
@@ -75,8 +81,10 @@ class Store:
                 damaged.append(path)
         return records, damaged, page[-1].rpartition("/")[2].removesuffix(".json") if page[-1:] != paths[:1] else None
 
-    def write(self, record: Record, recording: bytes | None) -> None:
+    def write(self, record: Record, recording: bytes | None, may_replace: bool) -> None:
         path, stored = self._record_path(record.name), self._json_in(self._voices)
+        if path in stored and not may_replace:
+            raise NameTaken(record.name)
         if path not in stored and len(stored) >= self._max_voices:
             raise RequestError("too_large", f"{len(stored)} voices are stored, which is the limit: delete one")
         replaced = self._whole_record(record.name)
@@ -84,9 +92,9 @@ class Store:
             self._write_consent(record)
             if recording is not None:
                 self._files.write(self._recording_path(record), recording)
-            self._files.write(path, record.model_dump_json(indent=1).encode())
+            self._write_record(record)
         except OSError:
-            self._retire(record)
+            self._undo(record, replaced)
             raise
         if replaced:
             self._retire(replaced)
@@ -111,10 +119,23 @@ class Store:
         for folder in (self._voices, self._consents):
             for name in filter(_OURS.fullmatch, self._files.names(folder)):
                 path = f"{folder}/{name}"
-                is_stray = path not in used and f"{folder}/{name[:32]}.json" not in damaged
+                if path not in used and f"{folder}/{name[:32]}.json" not in damaged:
+                    delete_if_old(self._files, path)
+
+    def _undo(self, failed: Record, replaced: Record | None) -> None:
+        """Remove what a failed write left, its consent included. The stored voice keeps any file that it shares."""
+        with contextlib.suppress(OSError):
+            if self._whole_record(failed.name) == failed != replaced:  # Only the sync after the rename failed.
+                self._write_record(replaced) if replaced else self._files.delete(self._record_path(failed.name))
+        with contextlib.suppress(OSError):
+            for path in self._files_of(failed) - self._files_of(self._whole_record(failed.name)):
                 with contextlib.suppress(OSError):
-                    if is_stray and self._files.modified_at(path) < time.time() - _STRAY_AGE_S:
-                        self._files.delete(path)
+                    self._files.delete(path)
+
+    def _files_of(self, record: Record | None) -> set[str]:
+        """Return the paths of a voice's recording and consent."""
+        consent = record and self._consent_of(record)
+        return {self._recording_path(record), self._consent_path(consent)} if record and consent else set()
 
     def _retire(self, old: Record) -> None:
         """The recording goes first, which makes room on a full disk. If that fails, the file is a stray."""
@@ -127,9 +148,12 @@ class Store:
         except OSError as error:
             _log.error("cannot clear up after the voice in %s: %s", self._record_path(old.name), error)
 
+    def _write_record(self, record: Record) -> None:
+        self._files.write(self._record_path(record.name), record.model_dump_json(indent=1).encode())
+
     def _write_consent(self, record: Record, deleted_at: int | None = None) -> None:
         if consent := self._consent_of(record, deleted_at):
-            self._files.write(f"{self._consents}/{consent.id}.json", consent.model_dump_json(indent=1).encode())
+            self._files.write(self._consent_path(consent), consent.model_dump_json(indent=1).encode())
 
     def _consent_of(self, record: Record, deleted_at: int | None = None) -> ConsentRecord | None:
         if record.sample is None:
@@ -149,6 +173,9 @@ class Store:
 
     def _json_in(self, folder: str) -> list[str]:
         return [f"{folder}/{name}" for name in self._files.names(folder) if name.endswith(".json")]
+
+    def _consent_path(self, consent: ConsentRecord) -> str:
+        return f"{self._consents}/{consent.id}.json"
 
     def _record_path(self, name: str) -> str:
         return f"{self._voices}/{hashlib.sha256(name_key(name).encode(errors='replace')).hexdigest()[:32]}.json"

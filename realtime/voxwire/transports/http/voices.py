@@ -1,12 +1,7 @@
 """`/audio/voices`. Each body is the union of what OpenAI's and vLLM-Omni's clients read."""
 
-import re
 import time
-from collections.abc import AsyncGenerator
-from urllib.parse import parse_qsl
 
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
@@ -14,15 +9,12 @@ from voxwire.access.accounts import Caller
 from voxwire.errors import RequestError
 from voxwire.session.messages import Event
 from voxwire.transports.http.context import Context
-from voxwire.transports.http.requests import VoiceForm, json_object, parse
-from voxwire.transports.responses import error_response, read_body
+from voxwire.transports.http.forms import read_form
+from voxwire.transports.http.requests import VoiceForm, parse
+from voxwire.transports.responses import error_response
 from voxwire.voices.library import Upload
-from voxwire.voices.recordings import MAX_RECORDING_BYTES
 from voxwire.voices.records import Record
-
-_MAX_FORM_BYTES = MAX_RECORDING_BYTES + 64 * 1024
-_MAX_FIELDS = 32
-_MIME_TYPE = re.compile(r"[\w.+-]{1,40}/[\w.+-]{1,60}", re.ASCII)
+from voxwire.voices.store import NameTaken
 
 
 async def list_voices(context: Context, request: Request) -> Response:
@@ -37,32 +29,20 @@ async def list_voices(context: Context, request: Request) -> Response:
 
 
 async def list_consents(context: Context, request: Request) -> Response:
-    key = _manager(request, "read consent records")
+    key = managing_key(request, "read consent records")
     records, damaged, before = await context.get_service().voices.consents(key, request.query_params.get("before"))
     consents = [{"id": record.id, **record.model_dump(exclude={"version"})} for record in records]
     return JSONResponse({"consents": consents, "before": before} | _damage(damaged))
 
 
 async def add_voice(context: Context, request: Request) -> Response:
-    library, key = context.get_service().voices, _manager(request, "add a voice")
-    fields, mime_type = await _read_form(request)
+    library, key = context.get_service().voices, managing_key(request, "add a voice")
+    fields, mime_type = await read_form(request, "audio_sample")
     form = parse(VoiceForm, fields)
-    if form.type == "prompt":
-        description = (form.prompt or form.speaker_description or "").strip()
-        if not description or form.audio_sample:
-            raise RequestError(
-                "invalid_request", "type prompt takes a description as prompt, and no audio_sample", "prompt"
-            )
-        record, findings = await library.add(key, form.name, description, None)
-    elif not form.audio_sample:
-        raise RequestError("invalid_request", "audio_sample is required, as a file that is not empty", "audio_sample")
-    elif not form.consent:
-        raise RequestError("invalid_request", "consent is required: say how the speaker agreed to be cloned", "consent")
-    else:
-        upload = Upload(
-            form.audio_sample, mime_type, form.consent, form.ref_text or None, form.denoise, form.speaker_name or None
-        )
-        record, findings = await library.add(key, form.name, form.speaker_description, upload)
+    try:
+        record, findings = await library.add(key, form.name, *_source_in(form, mime_type))
+    except NameTaken as error:
+        return error_response(error, 409)
     warnings = findings.warnings
     if unusable := library.why_unusable(record):
         warnings += (f"the voice is kept, but {unusable}",)
@@ -80,7 +60,7 @@ async def add_voice(context: Context, request: Request) -> Response:
 
 
 async def delete_voice(context: Context, request: Request) -> Response:
-    key = _manager(request, "delete a voice")
+    key = managing_key(request, "delete a voice")
     try:
         name = await context.get_service().voices.delete(key, request.path_params["name"])
     except RequestError as error:
@@ -90,11 +70,30 @@ async def delete_voice(context: Context, request: Request) -> Response:
     )
 
 
-def _manager(request: Request, action: str) -> str:
+def managing_key(request: Request, action: str) -> str:
+    """Return the name of the caller's key, having refused a token and counted the request."""
     caller: Caller = request.scope["caller"]
     caller.require_key(action)
     caller.account.count_request(time.monotonic())
     return caller.account.name
+
+
+def _source_in(form: VoiceForm, mime_type: str) -> tuple[str | None, Upload | None]:
+    """Return the description and the recording that the voice is made from."""
+    if form.type == "prompt":
+        description = (form.prompt or form.speaker_description or "").strip()
+        if not description or form.audio_sample:
+            raise RequestError(
+                "invalid_request", "type prompt takes a description as prompt, and no audio_sample", "prompt"
+            )
+        return description, None
+    if not form.audio_sample:
+        raise RequestError("invalid_request", "audio_sample is required, as a file that is not empty", "audio_sample")
+    if not form.consent:
+        raise RequestError("invalid_request", "consent is required: say how the speaker agreed to be cloned", "consent")
+    return form.speaker_description, Upload(
+        form.audio_sample, mime_type, form.consent, form.ref_text or None, form.denoise, form.speaker_name or None
+    )
 
 
 def _damage(files: list[str]) -> Event:
@@ -111,33 +110,3 @@ def _described(record: Record) -> Event:
         "file_size": sample.upload_bytes if sample else 0,
         "mime_type": sample.upload_mime_type if sample else "",
     } | {name: value for name, value in optional.items() if value}
-
-
-async def _read_form(request: Request) -> tuple[Event, str]:
-    """Its fields, and what the client says that the recording is. A description may come as JSON too."""
-    body, kind = await read_body(request, _MAX_FORM_BYTES), request.headers.get("content-type", "").lower()
-    if kind.startswith("application/x-www-form-urlencoded") and not body.lstrip().startswith(b"{"):
-        if body.count(b"&") >= _MAX_FIELDS:
-            raise RequestError("too_large", f"the form has over {_MAX_FIELDS} fields, which is the limit")
-        return dict(parse_qsl(body.decode(errors="replace"))), ""
-    if not kind.startswith("multipart/form-data"):
-        return json_object(body), ""
-
-    async def stream() -> AsyncGenerator[bytes, None]:
-        yield body
-
-    try:
-        form = await MultiPartParser(request.headers, stream(), max_files=4, max_fields=_MAX_FIELDS).parse()
-    except (MultiPartException, ValueError) as error:
-        raise RequestError("invalid_request", f"the form cannot be read: {getattr(error, 'message', error)}") from error
-    try:
-        sample = form.get("audio_sample")
-        if isinstance(sample, str):
-            raise RequestError(
-                "invalid_request", "audio_sample must be a file: with curl, write audio_sample=@FILE", "audio_sample"
-            )
-        claimed = _MIME_TYPE.match(sample.content_type or "") if sample else None
-        fields = {name: await value.read() if isinstance(value, UploadFile) else value for name, value in form.items()}
-        return fields, claimed[0] if claimed else "application/octet-stream"
-    finally:
-        await form.close()
