@@ -19,6 +19,7 @@ from voxwire.client import SpeechError
 
 # Thread pools spin for a while after their work, which would slow whoever is measured next.
 _SETTLE_S = 0.15
+_RETRY_S = 1.0
 
 ShowProgress = Callable[[str], None]
 
@@ -94,8 +95,8 @@ async def poisson(plan: Plan, transport: str, rate_per_s: float, progress: ShowP
     return series
 
 
-async def held(plan: Plan, transport: str, count: int, progress: ShowProgress) -> Series:
-    """Listeners join one by one, and keep asking. The first underrun or failure ends the trial."""
+async def held(plan: Plan, transport: str, count: int, progress: ShowProgress, stops_early: bool = True) -> Series:
+    """Listeners join one by one, and keep asking. If it `stops_early`, the first underrun or failure ends the trial."""
     series, ramp_s = Series(f"{transport}, trial of {count}"), min(RAMP_S, plan.hold_s)
 
     async def listen(speak: Speak, first: int) -> None:
@@ -103,12 +104,14 @@ async def held(plan: Plan, transport: str, count: int, progress: ShowProgress) -
         for turn in itertools.count(first):
             series.measurements.append(measurement := await speak(plan.prompts[turn % len(plan.prompts)]))
             now_s = time.monotonic()
-            progress(f"capacity, trying {count}: {max(0, until_s - now_s):.0f} s to go")
+            progress(f"holding {count} listeners: {max(0, until_s - now_s):.0f} s to go")
             if now_s + measurement.listener.lead_s(now_s) > until_s:
                 return
             await _play_out(measurement)
-            if any(m.error or m.underruns for m in series.measurements):
+            if stops_early and any(m.error or m.underruns for m in series.measurements):
                 return
+            if measurement.error:
+                await asyncio.sleep(_RETRY_S)
 
     async with _crowd(plan, transport, count, series) as crowd:
         until_s = time.monotonic() + ramp_s + plan.hold_s
@@ -122,11 +125,13 @@ async def _crowd(plan: Plan, transport: str, count: int, series: Series) -> Asyn
     async with contextlib.AsyncExitStack() as stack:
         crowd = [await stack.enter_async_context(listener(plan, transport, series)) for _ in range(count)]
         await _settle(plan)
-        started_s, cpu_s = time.monotonic(), _loop_cpu_s(plan)
+        started_s, (cpu_before_s, loop_before_s) = time.monotonic(), _cpu_s(plan)
         yield crowd
         series.wall_s += max(m.sent_at_s + m.total_s for m in series.measurements) - started_s
         if plan.server_pid:
-            series.loop_cpu_s = (series.loop_cpu_s or 0.0) + _loop_cpu_s(plan) - cpu_s
+            cpu_s, loop_s = _cpu_s(plan)
+            series.cpu_s += cpu_s - cpu_before_s
+            series.loop_cpu_s = (series.loop_cpu_s or 0.0) + loop_s - loop_before_s
 
 
 async def _play_out(measurement: Measurement) -> None:
@@ -139,8 +144,10 @@ async def _settle(plan: Plan) -> None:
     await asyncio.sleep(_SETTLE_S)
 
 
-def _loop_cpu_s(plan: Plan) -> float:
+def _cpu_s(plan: Plan) -> tuple[float, float]:
+    """The CPU time that the server has used: in all, and on its event loop's thread."""
     if plan.server_pid is None:
-        return 0.0
-    main = psutil.Process(plan.server_pid).threads()[0]
-    return main.user_time + main.system_time
+        return 0.0, 0.0
+    server = psutil.Process(plan.server_pid)
+    whole, main = server.cpu_times(), server.threads()[0]
+    return whole.user + whole.system, main.user_time + main.system_time

@@ -31,6 +31,7 @@ class Series:
     measurements: list[Measurement] = field(default_factory=list)
     wall_s: float = 0.0
     setups_s: list[float] = field(default_factory=list)
+    cpu_s: float = 0.0  # of the server's whole process, if it is ours
     loop_cpu_s: float | None = None  # of the server's event loop, which does all but run the model
 
 

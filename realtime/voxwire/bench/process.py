@@ -22,10 +22,16 @@ class RunningServer:
     pid: int
 
 
-@contextlib.contextmanager
-def running_server(flags: Sequence[str], environment: Mapping[str, str] | None = None) -> Iterator[RunningServer]:
-    """Its log is passed on until it is ready, so that downloads and failures show."""
+def running_server(
+    flags: Sequence[str], environment: Mapping[str, str] | None = None
+) -> contextlib.AbstractContextManager[RunningServer]:
     command = [sys.executable, "-m", "voxwire", "serve", *flags, "--host", "127.0.0.1", "--port", "0"]
+    return running_program(command, environment)
+
+
+@contextlib.contextmanager
+def running_program(command: Sequence[str], environment: Mapping[str, str] | None = None) -> Iterator[RunningServer]:
+    """Any server that says when it is ready. Its log is passed on, so that downloads and failures show."""
     fixed = {"VOXWIRE_LOG_FORMAT": "text", "VOXWIRE_WEBRTC_BIND_ADDRESS": "127.0.0.1"}
     ready: Future[re.Match[str]] = Future()
     with subprocess.Popen(
