@@ -44,9 +44,7 @@ class Application:
         self._keyring = Keyring(config)
         self._runtime = Runtime(config, load, len(self._keyring.names))
         self.metrics = self._runtime.metrics
-        self.metrics.watch(
-            "healthy", "1 while /health gives 200", lambda: bool(self.service and not self.service.roster.closing)
-        )
+        self.metrics.watch("healthy", "1 while /health gives 200", self._is_healthy)
         # Twice, so that a client that resumes just too late still hears why its utterance ended.
         self.send_timeout_s = 2 * config.engine.read_timeout_s
         keys = len(self._keyring.names)
@@ -104,6 +102,10 @@ class Application:
         watch("calls", "Open WebRTC calls", lambda: len(self._webrtc.calls))
         watch("cache_bytes", "Size of the cache of utterances", lambda: service.cache.size_bytes)
         watch("failed_fast_paths", "Fast paths that failed their check", lambda: len(engine.capabilities.warnings))
+
+    def _is_healthy(self) -> bool:
+        service = self.service
+        return service is not None and not (service.roster.closing or service.engine.capabilities.outage())
 
     def _get_service(self) -> Service:
         if self.service is None:

@@ -30,6 +30,7 @@ class LimitsConfig(Strict):
     max_text_chars: int = Field(100_000, ge=1)
     max_message_bytes: int = Field(2 * 1024 * 1024, ge=1024)
     max_queued_utterances: int = Field(64, ge=1)
+    max_whole_response_s: float = Field(10_800.0, gt=0)
     text_timeout_s: float = Field(60.0, gt=0)
     max_connections: int = Field(1024, ge=1)
     idle_timeout_s: float = Field(600.0, gt=0)

@@ -44,6 +44,8 @@ class Capabilities:
     origin: Origin = field(default_factory=Origin)
     device: str = "cpu"
     fast_paths: tuple[str, ...] = ()  # those in use
+    # Why the other server that makes its audio cannot speak just now, or None. Any thread may call it.
+    outage: Callable[[], str | None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Options:
     inference_timesteps: int | None = None
     language: str | None = None  # a code or a name, as the client gave it
     is_live: bool = True
+    needs_seed: bool = True  # false if `seed` is only a random draw, which a backend is free to leave unused
 
     def segment_seed(self, segment: Segment) -> int:
         """The first segment takes the seed as it is, so that it can be compared with other runtimes."""

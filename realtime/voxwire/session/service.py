@@ -97,7 +97,10 @@ class Service:
             request = key, asked.text, asked.normalize, asked.seed, options
             cache_key = self.cache.key((chosen, voice), request)
         seed = secrets.randbits(32) if asked.seed is None else asked.seed
-        return Casting(voice, replace(options, seed=seed, is_live=asked.live), first_audio, cache_key)
+        # Some servers have a fixed default seed, with which they would always invent the same speaker.
+        needs_seed = asked.seed is not None or first_audio is not None
+        options = replace(options, seed=seed, is_live=asked.live, needs_seed=needs_seed)
+        return Casting(voice, options, first_audio, cache_key)
 
     async def prepare_speaker(self, key: str, asked: SpeakOptions, chosen: Voice) -> None:
         if self._anchors:
