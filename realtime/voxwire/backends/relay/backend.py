@@ -5,10 +5,10 @@ import contextlib
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
-from typing import Any, Generic
+from typing import Any
 
 from voxwire.audio.resampler import Resampler
-from voxwire.backends.base import Capabilities, Kind, Options, Patch, Voice, Work, Worker
+from voxwire.backends.base import Backend, Capabilities, Kind, Options, Patch, Voice, Work, Worker
 from voxwire.backends.relay.feed import Feed
 from voxwire.backends.relay.source import Order, Source, VoiceT
 from voxwire.errors import RequestError
@@ -19,7 +19,7 @@ _PATCH_S = 0.5
 _BACKGROUND_WAIT_S = 10.0  # after which background work is as urgent as a newcomer
 
 
-class Relay(Generic[VoiceT]):
+class Relay(Backend[VoiceT, Feed]):
     def __init__(
         self,
         source: Source[VoiceT],
