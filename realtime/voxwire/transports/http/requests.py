@@ -90,6 +90,7 @@ class VoiceForm(Lenient):
     ref_text: Transcript | None = None
     speaker_description: Instructions | None = None
     prompt: Instructions | None = Field(None, description="The description, with type prompt.")
+    replace: bool = Field(True, description="False makes a stored voice of that name a 409.")
     denoise: bool = False
 
 

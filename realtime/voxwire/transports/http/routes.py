@@ -15,12 +15,14 @@ from voxwire import __version__
 from voxwire.audio.encode import MEDIA_TYPES
 from voxwire.session.messages import Event
 from voxwire.session.service import Service
+from voxwire.transports.http import voice_consents
 from voxwire.transports.http.batch import create_batch
 from voxwire.transports.http.context import Context
 from voxwire.transports.http.requests import BatchRequest, SpeechRequest, TokenRequest, VoiceForm
 from voxwire.transports.http.socket import serve_socket
 from voxwire.transports.http.speech import create_speech
 from voxwire.transports.http.synthesis import Planner
+from voxwire.transports.http.voice_consents import ConsentForm, ConsentLabel
 from voxwire.transports.http.voices import add_voice, delete_voice, list_consents, list_voices
 
 # Raw PCM has no header, and clients disagree about its rate.
@@ -54,6 +56,23 @@ _API: list[tuple[Callable[[Context, Request], Awaitable[Response]], _Operation]]
     (add_voice, _Operation("POST", "/audio/voices", "Store a voice", {"multipart/form-data": VoiceForm})),
     (delete_voice, _Operation("DELETE", "/audio/voices/{name}", "Delete a stored voice")),
     (list_consents, _Operation("GET", "/audio/consents", "List the consent records", query=("before",))),
+    (
+        voice_consents.add_voice_consent,
+        _Operation("POST", "/audio/voice_consents", "Store a consent recording", {"multipart/form-data": ConsentForm}),
+    ),
+    (
+        voice_consents.list_voice_consents,
+        _Operation("GET", "/audio/voice_consents", "List the consent recordings", query=("after", "limit")),
+    ),
+    (voice_consents.get_voice_consent, _Operation("GET", "/audio/voice_consents/{id}", "Describe a consent recording")),
+    (
+        voice_consents.rename_voice_consent,
+        _Operation("POST", "/audio/voice_consents/{id}", "Rename a consent recording", {_JSON: ConsentLabel}),
+    ),
+    (
+        voice_consents.delete_voice_consent,
+        _Operation("DELETE", "/audio/voice_consents/{id}", "Delete a consent recording"),
+    ),
     (_list_models, _Operation("GET", "/models", "List the one model")),
 ]
 _SERVED_ELSEWHERE = [
@@ -84,7 +103,8 @@ def _openapi() -> Event:
     operations = [
         replace(op, path=prefix + op.path) for prefix in _RATE_OF_PREFIX for _, op in _API
     ] + _SERVED_ELSEWHERE
-    models = [(model, "validation") for model in (SpeechRequest, BatchRequest, VoiceForm, TokenRequest)]
+    bodies = dict.fromkeys(model for op in operations for model in (op.takes or {}).values() if model)
+    models = [(model, "validation") for model in bodies]
     _, schemas = models_json_schema(models, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
     paths: dict[str, Event] = {}
     for op in operations:

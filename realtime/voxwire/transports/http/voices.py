@@ -40,7 +40,7 @@ async def add_voice(context: Context, request: Request) -> Response:
     fields, mime_type = await read_form(request, "audio_sample")
     form = parse(VoiceForm, fields)
     try:
-        record, findings = await library.add(key, form.name, *_source_in(form, mime_type))
+        record, findings = await library.add(key, form.name, *_source_in(form, mime_type), form.replace)
     except NameTaken as error:
         return error_response(error, 409)
     warnings = findings.warnings
