@@ -35,16 +35,17 @@ def how_to_install(extra: str) -> str:
         source = shlex.quote(f"{_CLONE if is_clone else '.'}[{extra}]")
         return (
             f"Use .venv-omnivoice/bin/voxwire. To make it{'' if is_clone else ', in a clone of voxwire'}, run: "
-            f"{_python('venv', '.venv-omnivoice')} && .venv-omnivoice/bin/pip install {source}"
+            f"{python_command('venv', '.venv-omnivoice')} && .venv-omnivoice/bin/pip install {source}"
         )
     if is_clone:
-        command = _python("pip", "install", "-c", f"{_CLONE}/constraints.txt", "-e", f"{_CLONE}[{extra}]")
+        command = python_command("pip", "install", "-c", f"{_CLONE}/constraints.txt", "-e", f"{_CLONE}[{extra}]")
     else:  # pip finds this version installed, and adds only the extra.
-        command = _python("pip", "install", f"voxwire[{extra}]=={__version__}")
+        command = python_command("pip", "install", f"voxwire[{extra}]=={__version__}")
     if extra == "voxcpm":
-        command += f" && {_python('pip', 'install', '--no-deps', 'voxcpm==2.0.3')}"
+        command += f" && {python_command('pip', 'install', '--no-deps', 'voxcpm==2.0.3')}"
     return f"To install it, run: {command}"
 
 
-def _python(*arguments: str) -> str:
+def python_command(*arguments: str) -> str:
+    """A shell command that runs a module of this Python."""
     return shlex.join([sys.executable, "-m", *arguments])

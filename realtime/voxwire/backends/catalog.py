@@ -32,9 +32,12 @@ def choose_model(config: Config) -> tuple[str, str]:
         return "voxcpm2", f"the device is {config.device}"
     if config.device != "auto":
         return "piper", f"the device is {config.device}, not a CUDA GPU"
-    import torch
+    from voxwire.backends.nvidia import gpu_obstacle, has_cuda
 
-    return ("voxcpm2", "a CUDA GPU was found") if torch.cuda.is_available() else ("piper", "no CUDA GPU was found")
+    if obstacle := gpu_obstacle():
+        _log.warning("the GPU cannot be used: %s", obstacle)
+        return "piper", "the GPU cannot be used"
+    return ("voxcpm2", "a CUDA GPU was found") if has_cuda() else ("piper", "no CUDA GPU was found")
 
 
 def load_backend(config: Config) -> Backend[Any, Any]:
