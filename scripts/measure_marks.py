@@ -43,10 +43,12 @@ def patches_of(samples: Samples) -> Iterator[tuple[Samples, bool]]:
         yield samples[start : start + PATCH_SAMPLES], start + PATCH_SAMPLES >= samples.size
 
 
-def estimated(words: list[Word], samples: Samples) -> Iterator[TimedWord]:
-    estimator = Estimator(words, RATE, Pace())
-    for patch in patches_of(samples):
-        estimator.hear(*patch)
+def estimated(text: str, samples: Samples) -> Iterator[TimedWord]:
+    estimator = Estimator(Segment(text), RATE, Pace())
+    for patch, is_last in patches_of(samples):
+        Estimator.hear_all([estimator], [patch])
+        if is_last:
+            estimator.end()
         yield from estimator.timing().words
 
 
@@ -64,7 +66,7 @@ def errors_ms(piper: PiperBackend, recognizer: Recognizer, texts: Sequence[str])
         samples, truth = speak(piper, text)
         words = [timed.word for timed in truth]
         for source, found in (
-            ("estimate", estimated(words, samples)),
+            ("estimate", estimated(text, samples)),
             ("aligned", aligned(recognizer, words, samples)),
         ):
             errors[source] += [1000 * abs(a.start_s - b.start_s) for a, b in zip(found, truth, strict=True)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxwire.backends.base import Capabilities, Kind, Patch, Work
+from voxwire.backends.base import Backend, Capabilities, Kind, Patch, Work
 from voxwire.marks.timing import TimedViseme, TimedWord, Timing
 from voxwire.text.words import words_of
 
@@ -26,7 +26,7 @@ class FakeStream:
     voice_steps: int
 
 
-class FakeBackend:
+class FakeBackend(Backend):
     """One patch for each word. A word that is a number sets the patch's level, in hundredths.
 
     The words CRASH, NAN and RUNAWAY cause what they name. TONE is 500 Hz, and DRAG is slow to make.

@@ -1,5 +1,6 @@
 """Builds the application from a configuration: every route, around the runtime."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
@@ -14,6 +15,7 @@ from voxwire.backends.catalog import load_backend
 from voxwire.config import Config
 from voxwire.errors import RequestError
 from voxwire.runtime import Loader, Runtime
+from voxwire.session.collector import collect_after_sessions
 from voxwire.session.service import Service
 from voxwire.shares import Pool
 from voxwire.transports.gate import Gate
@@ -80,10 +82,14 @@ class Application:
         def announce(service: Service) -> None:
             self._publish_metrics(service)
             on_ready(service)
+            chores.append(asyncio.create_task(collect_after_sessions(service.roster)))
 
+        chores = list[asyncio.Task[NoReturn]]()
         try:
             await self._runtime.run(announce)
         finally:
+            for chore in chores:
+                chore.cancel()
             await self._webrtc.close()
 
     async def drain(self, timeout_s: float) -> None:

@@ -149,6 +149,7 @@ class Backend(Protocol[VoiceT, StreamT]):
 
         Between the two, the engine sends out the audio of the step before, and calls nothing else on the backend.
         A backend whose device works by itself queues its work here, so that the device never waits for that audio.
+        Work that keeps this thread busy belongs in the function returned, or the audio would wait for it.
         """
         return lambda: self.step(streams)
 

@@ -38,6 +38,9 @@ def conclusions(plan: Plan, results: Results) -> Iterator[str]:
         pairs = zip(ours.measurements, results.direct.measurements, strict=True)
         added_s = [(served.first_packet_s or math.inf) - (direct.first_packet_s or 0.0) for served, direct in pairs]
         yield f"The server adds {1000 * median(added_s):.1f} ms to first packet (median of {len(added_s)} pairs)."
+        # A longer first packet shows that the server has waited for a second one.
+        served_ms, direct_ms = (1000 * median(m.first_audio_s for m in s.measurements) for s in (ours, results.direct))
+        yield f"  Its first packet holds {served_ms:.0f} ms of audio, against {direct_ms:.0f} ms directly."
     if not plan.realtime:  # Otherwise listeners wait for their audio to play, and these show only that.
         yield from _throughputs(results)
     yield from _transports(results)

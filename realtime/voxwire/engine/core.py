@@ -5,7 +5,8 @@ import math
 import queue
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,7 +15,8 @@ from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Backend, Options, Patch, Voice
 from voxwire.engine.admission import Admission, keeps_real_time
 from voxwire.engine.costs import CostModel
-from voxwire.engine.job import Job, Progress
+from voxwire.engine.delivery import Made, deliver
+from voxwire.engine.job import Job
 from voxwire.engine.joins import Joins
 from voxwire.engine.pauses import WithPauses
 from voxwire.engine.scheduler import Scheduler, outbox_limit_s
@@ -55,6 +57,8 @@ class Engine:
         self._voices: WeakKeyDictionary[Voice, object] = WeakKeyDictionary()
         # Emptied before every step, and filled only as fast as the event loop reads messages.
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._held = list[Made]()  # the last step's patches, until the next step is under way
+        self._spoiled = list[Job]()  # those that made a NaN; they fail as soon as no step is under way
         self._stopping = False
         self.on_step: Callable[[int], object] = lambda streams: None
         # For a watchdog.
@@ -106,6 +110,9 @@ class Engine:
         """Run at most one step. Returns when there is next something to do, if no message comes first."""
         for _ in range(self._inbox.qsize()):
             self._inbox.get()()
+        while self._spoiled:
+            self._fail(self._spoiled[0], RequestError("internal", "the model produced samples that are not numbers"))
+            del self._spoiled[0]
         running, now_s = self._admission.running, self._now_s()
         for job in self._admission.admit(now_s):
             self._open(job)
@@ -115,6 +122,9 @@ class Engine:
             self._fail(job, error)
         if batch := self._scheduler.choose(running, self._now_s(), self._admission.is_full(now_s)):
             self._step(batch)
+            return now_s
+        if self._held:
+            self._deliver_held()
             return now_s
         return min(self._admission.wake_at_s(now_s), self._scheduler.wake_at_s(running))
 
@@ -157,44 +167,58 @@ class Engine:
                 job.work.awaits.add_done_callback(lambda _: self._inbox.put(lambda: self._plan(job)))
 
     def _step(self, batch: list[Job]) -> None:
+        """The last step's audio leaves while the device works on this one."""
         started_s = self._now_s()
         try:
-            patches = self._backend.step([job.stream for job in batch])
+            finish = self._backend.launch([job.stream for job in batch])
+        except Exception as error:
+            finish = partial(_raise, error)
+        self._deliver_held()
+        try:
+            patches = finish()
         except Exception as error:
             if len(batch) == 1:
                 self._fail(batch[0], error)
                 return
             _log.warning("a step of %d streams failed with %s; running each alone", len(batch), type(error).__name__)
         else:
-            now_s = self._now_s()
-            self.on_step(len(batch))
-            for job, patch in zip(batch, patches, strict=True):
-                job.compute_s += patch.worker_s
-            patches = [job.joins.smooth(patch) for job, patch in zip(batch, patches, strict=True)]
-            audio_s = [patch.samples.size / self.capabilities.sample_rate for patch in patches]
-            self._scheduler.record(batch, audio_s, now_s - started_s, now_s)
-            for job, patch in zip(batch, patches, strict=True):
-                self._deliver(job, patch)
+            self._record(batch, patches, started_s)
             return
         for job in batch:
             self._step([job])
 
-    def _deliver(self, job: Job, patch: Patch) -> None:
-        if not np.isfinite(patch.samples).all():
-            self._fail(job, RequestError("internal", "the model produced samples that are not numbers"))
+    def _record(self, batch: list[Job], patches: list[Patch], started_s: float) -> None:
+        """Do what the choice of the next step depends on. A first packet leaves at once, and the rest are held."""
+        now_s, audio_s, first_packets = self._now_s(), list[float](), list[Made]()
+        self.on_step(len(batch))
+        for job, raw in zip(batch, patches, strict=True):
+            job.compute_s += raw.worker_s
+            patch = job.joins.smooth(raw)
+            audio_s.append(patch.samples.size / self.capabilities.sample_rate)
+            if self.failures_in_a_row or job.first_audio:
+                self._listen(job, patch)
+            if patch.samples.size or patch.last:
+                (first_packets if job.is_newcomer else self._held).append((job, job.segments[0], patch))
+        self._scheduler.record(batch, audio_s, now_s - started_s, now_s)
+        self._deliver(first_packets)
+        for job, patch in zip(batch, patches, strict=True):
+            if patch.last:
+                self._end_segment(job)
+            else:
+                self._plan(job)
+
+    def _listen(self, job: Job, patch: Patch) -> None:
+        """This comes before the patch is reported, so that a caller's next request finds the anchor."""
+        if not ((spoken := job.segments[0].spoken) and np.isfinite(patch.samples).all()):
             return
-        if patch.samples.size and job.segments[0].spoken:
+        if patch.samples.size:
             self.failures_in_a_row = 0
-        if job.first_audio and job.segments[0].spoken:
+        if job.first_audio:
             job.first_audio.hear(patch.samples)
             if patch.last:
-                # Before the report, so that a caller's next request finds the anchor.
-                job.first_audio.settle(None if patch.hit_length_limit else job.segments[0].spoken)
-        if patch.samples.size or patch.last:
-            job.report(Progress(job.segments[0], patch, job.queue_s or 0.0, job.compute_s))
-        if not patch.last:
-            self._plan(job)
-            return
+                job.first_audio.settle(None if patch.hit_length_limit else spoken)
+
+    def _end_segment(self, job: Job) -> None:
         self._close(job)
         job.segments.popleft()
         if job.segments:
@@ -202,11 +226,19 @@ class Engine:
         else:
             self._admission.pause(job)
 
+    def _deliver_held(self) -> None:
+        held, self._held = self._held, []
+        self._deliver(held)
+
+    def _deliver(self, made: list[Made]) -> None:
+        self._spoiled += deliver([each for each in made if not each[0].ended and each[0] not in self._spoiled])
+
     def _fail(self, job: Job, error: Exception) -> None:
         if not isinstance(error, RequestError):
             _log.error("the model failed", exc_info=error)
             error = RequestError("internal", f"the model failed with {type(error).__name__}; see the server's log")
         self.failures_in_a_row += error.code == "internal"
+        self._deliver_held()  # What was made before the failure is still heard.
         self._end(job)
         job.report(error)
 
@@ -221,4 +253,9 @@ class Engine:
     def _close(self, job: Job) -> None:
         if job.stream is not None:
             self._backend.close(job.stream)
+            job.joins.end_segment()
             job.stream = None
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error

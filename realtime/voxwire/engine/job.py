@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Options, Patch, Voice, Work
@@ -14,8 +14,7 @@ from voxwire.errors import RequestError
 from voxwire.text.segments import Segment
 
 
-@dataclass(frozen=True)
-class Progress:
+class Progress(NamedTuple):
     segment: Segment
     patch: Patch
     queue_s: float  # from first having text to being admitted

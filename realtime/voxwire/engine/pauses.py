@@ -1,6 +1,6 @@
 """Silence as a kind of work, so that a `<break>` is paced and cancelled like speech."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,8 +39,10 @@ class WithPauses:
             return self._backend.open(segment, voice, options, lead_s)
         return _Pause(round(segment.pause_s * self.capabilities.sample_rate), Work(_PAUSE, 1, _PATCH_S))
 
-    def step(self, streams: Sequence[Any]) -> list[Patch]:
-        return list(map(self._silence, streams)) if isinstance(streams[0], _Pause) else self._backend.step(streams)
+    def launch(self, streams: Sequence[Any]) -> Callable[[], list[Patch]]:
+        if isinstance(streams[0], _Pause):
+            return lambda: list(map(self._silence, streams))
+        return self._backend.launch(streams)
 
     def close(self, stream: Any) -> None:
         if not isinstance(stream, _Pause):

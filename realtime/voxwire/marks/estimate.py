@@ -5,21 +5,30 @@ far shows which word has been reached. It never hears the future, so it errs by 
 """
 
 import math
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import groupby, islice
 
 import numpy as np
 
-from voxwire.audio.pcm import Samples
+from voxwire.audio.pcm import NO_SAMPLES, Samples, joined
 from voxwire.marks import visemes
 from voxwire.marks.timing import TimedWord, Timing
 from voxwire.marks.trellis import NEVER, Scores, Trellis
-from voxwire.text.words import Word
+from voxwire.text.segments import Segment
+from voxwire.text.words import Word, words_of
 
 _FRAME_S = 0.02
 _STATES_PER_SOUND = 3  # several in a row make very short and very long sounds unlikely
 _TRUST = 0.6  # neighbouring frames are far from independent
 _SPEECH_DB = -20.0  # assumed until something louder is heard
 _HISS_HZ, _MURMUR_HZ = 3500, 500
+_BAND_STARTS = [2 * round(hz * _FRAME_S) for hz in (_HISS_HZ, _MURMUR_HZ, 0)]
+_MEASURED_SAMPLES = 320  # of a frame, at least
+_MEASURES, _MEASURES_BYTES = 4, 16  # for each frame
+_POWER_FLOORS = np.array([1e-10, 4e-11, 5e-11, 5e-11], np.float32)  # digital silence counts as a faint, even noise
 # Mean and deviation of: dB below the loudest frame so far; dB of hiss, and dB above a murmur, against the whole.
 _SOUNDS: dict[str | None, tuple[tuple[float, ...], tuple[float, ...]]] = {
     "sil": ((-42, -12, -5), (6, 9, 6)),
@@ -34,7 +43,9 @@ _SOUND_OF_VISEME = (
     | dict.fromkeys(["DD", "kk", "PP", "FF", "TH"], "stop")
     | {"nn": "hum", "SS": "hiss", "CH": "hiss", "sil": "sil"}
 )
+_SOUND_INDICES = {sound: index for index, sound in enumerate(_SOUNDS)}
 _MEANS, _DEVIATIONS = np.array(list(_SOUNDS.values()), np.float32).transpose(1, 0, 2)
+_LOG_SPREADS = np.log(_DEVIATIONS).sum(-1)
 _QUIETEST_DB = -45.0
 _PAUSE_CHANCE, _PUNCTUATED_PAUSE_CHANCE = 0.03, 0.6
 _SURE_SHARE = 0.8  # of a word's expected rest: an end set too late would hold the next word back
@@ -55,46 +66,50 @@ class Pace:
 class Estimator:
     """For one segment. Listening is cheap, and nothing is searched until `timing` is asked for."""
 
-    def __init__(self, words: list[Word], sample_rate: int, pace: Pace) -> None:
-        self._words, self._pace = words, pace
+    def __init__(self, segment: Segment, sample_rate: int, pace: Pace) -> None:
+        self._segment, self._pace = segment, pace
         self._frame_samples = round(_FRAME_S * sample_rate)
         self._recent: Samples = np.zeros(self._frame_samples, np.float32)
         self._heard_samples = 0
-        self._unsearched: list[Scores] = []
+        self._unsearched = bytearray()  # the measures of each frame
         self._loudest_db = _SPEECH_DB
         self._is_complete = False
         self._chain: _Chain | None = None
         self._placed = 0
         self._placed_until_s = 0.0
 
-    def hear(self, samples: Samples, is_last: bool) -> None:
-        """A frame is judged as soon as it begins, since its audio may leave at once."""
-        size, self._is_complete = self._frame_samples, is_last
-        recent = np.concatenate([self._recent, samples])
-        starts = np.arange(size + -self._heard_samples % size, recent.size, size)
-        self._recent, self._heard_samples = recent[-size:].copy(), self._heard_samples + samples.size
-        if starts.size:
-            frames = np.lib.stride_tricks.sliding_window_view(recent, size)[np.minimum(starts, recent.size - size)]
-            self._unsearched.append(self._features(frames))
+    @staticmethod
+    def hear_all(estimators: Sequence["Estimator"], patches: Sequence[Samples]) -> None:
+        """Give one patch to each of several estimators, which share a sample rate, and measure all in one pass."""
+        pieces, ends, frames = list[Samples](), list[int](), 0
+        for estimator, samples in zip(estimators, patches, strict=True):
+            frames += estimator._cut_frames(samples, pieces)
+            ends.append(frames * _MEASURES_BYTES)
+        if frames:
+            measures, start = _measure(joined(pieces).reshape(frames, -1)).tobytes(), 0
+            for estimator, end in zip(estimators, ends, strict=True):
+                estimator._unsearched += measures[start : (start := end)]
+
+    def end(self) -> None:
+        """The segment has no more audio."""
+        self._is_complete, self._recent = True, NO_SAMPLES
 
     def timing(self) -> Timing:
         """What begins in the audio heard since the last call."""
-        chain = self._chain = self._chain or _Chain(self._words, self._pace.sound_s)
+        chain = self._chain = self._chain or _Chain(words_of(self._segment), self._pace.sound_s)
         first = chain.trellis.frames
-        for features in self._unsearched:
-            distances = (features[:, None] - _MEANS) / _DEVIATIONS
-            fits = -_TRUST * (0.5 * np.minimum(distances**2, 9) + np.log(_DEVIATIONS)).sum(-1)
-            chain.trellis.advance(fits[:, chain.sounds])
-        self._unsearched.clear()
+        if self._unsearched:
+            chain.trellis.advance(self._fits()[:, chain.sounds])
         path, timing = chain.trellis.path(self._is_complete), Timing()
-        for frame in range(first, len(path)):
-            timing.add_viseme(chain.visemes[path[frame]], frame * _FRAME_S, (frame + 1) * _FRAME_S)
+        frame = first
+        for viseme, run in groupby(chain.visemes[state] for state in path[first:]):
+            timing.add_viseme(viseme, frame * _FRAME_S, (frame := frame + len(list(run))) * _FRAME_S)
 
-        reached = int(path[-1]) if len(path) else 0
-        for word, (enter, leave) in list(zip(self._words, chain.spans, strict=True))[self._placed :]:
+        reached = path[-1] if path else 0
+        for word, (enter, leave) in islice(zip(chain.words, chain.spans, strict=True), self._placed, None):
             if reached < enter and not self._is_complete:
                 break
-            start_s, end_s = (float(frame) * _FRAME_S for frame in np.searchsorted(path, [enter, leave]))
+            start_s, end_s = bisect_left(path, enter) * _FRAME_S, bisect_left(path, leave) * _FRAME_S
             if reached < leave and not self._is_complete:
                 end_s += _SURE_SHARE * (leave - reached - 1) * self._pace.sound_s / _STATES_PER_SOUND
             # Audio before `first` has left, and a mark may not begin in it.
@@ -109,20 +124,63 @@ class Estimator:
             self._pace.sounds += sum(leave - enter for enter, leave in chain.spans) / _STATES_PER_SOUND
         return timing
 
-    def _features(self, frames: Samples) -> Scores:
-        level_db = 10 * np.log10(np.mean(frames**2, 1) + 1e-10)
-        loudest_db = np.maximum.accumulate(np.maximum(level_db, self._loudest_db))
+    def _cut_frames(self, samples: Samples, pieces: list[Samples]) -> int:
+        """Add to `pieces` a frame's length of audio for each frame that begins in `samples`, and return how many.
+
+        A frame is judged as soon as it begins, since its audio may leave at once. So one that is cut short is judged
+        by the latest audio that there is.
+        """
+        size = self._frame_samples
+        first = -self._heard_samples % size
+        self._heard_samples += samples.size
+        self._recent = samples[-size:].copy() if samples.size >= size else joined([self._recent[samples.size :], samples])
+        if first >= samples.size:
+            return 0
+        whole, rest = divmod(samples.size - first, size)
+        pieces.append(samples[first : samples.size - rest])
+        if rest:
+            pieces.append(self._recent)
+        return whole + bool(rest)
+
+    def _fits(self) -> Scores:
+        """[frames, sounds]: how well each frame that has not been searched fits each kind of sound."""
+        powers = np.frombuffer(self._unsearched, np.float32).reshape(-1, _MEASURES) + _POWER_FLOORS
+        self._unsearched = bytearray()
+        features_db = 10 * np.log10(powers[:, :3])
+        features_db[:, 1:] -= 10 * np.log10(powers[:, 3:])
+        loudest_db = np.maximum.accumulate(np.maximum(features_db[:, 0], self._loudest_db))
         self._loudest_db = float(loudest_db[-1])
-        power = np.abs(np.fft.rfft(frames * np.hanning(self._frame_samples))) ** 2 + 1e-12
-        shares = [power[:, round(hz * _FRAME_S) :].sum(1) / power.sum(1) for hz in (_HISS_HZ, _MURMUR_HZ)]
-        features = [np.maximum(level_db - loudest_db, _QUIETEST_DB), *(10 * np.log10(share) for share in shares)]
-        return np.stack(features, 1).astype(np.float32)
+        features_db[:, 0] = np.maximum(features_db[:, 0] - loudest_db, _QUIETEST_DB)
+        distances = (features_db[:, None] - _MEANS) / _DEVIATIONS
+        fits: Scores = -_TRUST * (0.5 * np.minimum(distances**2, 9).sum(-1) + _LOG_SPREADS)
+        return fits
+
+
+def _measure(frames: Samples) -> Scores:
+    """[frames, 4]: each frame's mean power, and the power of its spectrum: in hiss, above a murmur, and in all.
+
+    Samples are skipped down to about 16 kHz, with no filter: what lies above 8 kHz is hiss, and mostly folds on to hiss.
+    """
+    frames = np.ascontiguousarray(frames[:, :: max(1, frames.shape[1] // _MEASURED_SAMPLES)])
+    measures = np.empty((_MEASURES, len(frames)), np.float32)
+    np.divide(np.vecdot(frames, frames), frames.shape[1], out=measures[0])
+    frames *= _window(frames.shape[1])
+    spectra = np.fft.rfft(frames).view(np.float32)  # real and imaginary parts in turn
+    for measure, start in zip(measures[1:], _BAND_STARTS, strict=True):
+        np.vecdot(spectra[:, start:], spectra[:, start:], out=measure)
+    return measures.T
+
+
+@cache
+def _window(size: int) -> Samples:
+    return np.hanning(size).astype(np.float32)
 
 
 class _Chain:
     """The states of a segment: its words' sounds, with a pause, which may be skipped, before and after each word."""
 
     def __init__(self, words: list[Word], sound_s: float) -> None:
+        self.words = words
         advance = _STATES_PER_SOUND * _FRAME_S / sound_s
         shapes: list[str | None] = [visemes.SILENCE]
         moves = [(0.9, 0.0, 0.0)]
@@ -136,8 +194,8 @@ class _Chain:
             pause_chance = _PAUSE_CHANCE if word.said[-1].isalnum() else _PUNCTUATED_PAUSE_CHANCE
             moves.append((0.9, advance * pause_chance, 0.0))
             shapes += [*states, visemes.SILENCE]
-        logs = np.array([[math.log(chance) if chance else NEVER for chance in move] for move in moves], np.float32)
-        self.trellis = Trellis(*logs.T)
-        self.sounds = np.array([list(_SOUNDS).index(_SOUND_OF_VISEME.get(shape or "")) for shape in shapes])
+        logs = {move: [math.log(chance) if chance else NEVER for chance in move] for move in set(moves)}
+        self.trellis = Trellis(*np.array([logs[move] for move in moves], np.float32).T)
+        self.sounds = np.array([_SOUND_INDICES[_SOUND_OF_VISEME.get(shape or "")] for shape in shapes])
         # Where the spelling tells nothing, the mouth opens and narrows at the pace of syllables.
         self.visemes = [shape or ("DD", "aa", "E")[i // _STATES_PER_SOUND % 3] for i, shape in enumerate(shapes)]

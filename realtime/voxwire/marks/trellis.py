@@ -12,28 +12,38 @@ class Trellis:
     def __init__(self, stay: Scores, step: Scores, skip: Scores) -> None:
         """Log-probabilities of reaching each state from itself, from the one before, and from two before."""
         self._moves = np.stack([stay, step, skip])
-        self._best = np.full(len(stay) + 2, NEVER, np.float32)  # two impossible states lead, for the shifts
-        self._best[2] = 0
-        self._choices: list[NDArray[np.int8]] = []
+        padded = np.full(len(stay) + 2, NEVER, np.float32)  # two impossible states lead, for the shifts
+        self._best = padded[2:]
+        self._best[0] = 0
+        self._origins = np.lib.stride_tricks.sliding_window_view(padded, len(stay))[::-1]  # a view for each move
+        self._choices = bytearray()  # [frames, states]: the move that reached each state
+        self._path: list[int] = []
 
     @property
     def frames(self) -> int:
-        return len(self._choices)
+        return len(self._choices) // len(self._best)
 
     def advance(self, scores: Scores) -> None:
         """scores [frames, states]: how well each frame fits each state."""
-        for fit in scores:
-            reached = np.stack([self._best[2:], self._best[1:-1], self._best[:-2]]) + self._moves
-            self._choices.append(reached.argmax(0).astype(np.int8))
-            self._best[2:] = reached.max(0) + fit
+        reached = np.empty((len(scores), *self._moves.shape), np.float32)
+        for fit, by_move in zip(scores, reached, strict=True):
+            np.add(self._origins, self._moves, by_move)
+            np.add(np.maximum.reduce(by_move), fit, self._best)
+        stay, step, skip = reached.transpose(1, 0, 2)
+        self._choices += np.where(skip > np.maximum(stay, step), np.int8(2), step > stay).tobytes()
 
-    def path(self, is_complete: bool) -> NDArray[np.intp]:
-        """The likeliest state at each frame. Complete audio ends in one of the last two, if it can get that far."""
-        best = self._best[2:]
+    def path(self, is_complete: bool) -> list[int]:
+        """The likeliest state at each frame. Complete audio ends in one of the last two, if it can get that far.
+
+        It is traced back only until it meets the last call's path, which it replaces.
+        """
+        best, path = self._best, self._path
         can_end = is_complete and best[-2:].max() > NEVER / 2
         state = len(best) - 2 + int(best[-2:].argmax()) if can_end else int(best.argmax())
-        states = np.empty(self.frames, np.intp)
-        for frame in reversed(range(self.frames)):
-            states[frame] = state
-            state -= int(self._choices[frame][state])
-        return states
+        path += [-1] * (self.frames - len(path))
+        for frame in reversed(range(len(path))):
+            if path[frame] == state:
+                break
+            path[frame] = state
+            state -= self._choices[frame * len(best) + state]
+        return path

@@ -4,12 +4,14 @@ import asyncio
 import logging
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from voxwire.audio.pcm import Samples
 from voxwire.backends.base import Patch
+from voxwire.engine.job import Progress
 from voxwire.errors import RequestError
 from voxwire.marks.alignment import Alignment, Recognizer, can_spell
 from voxwire.marks.estimate import Estimator, Pace
@@ -34,13 +36,12 @@ class Aligner:
 class _Part:
     """One segment."""
 
-    index: int
+    segment: Segment
     start_s: float  # in the model's time
     source: str
     tracker: Estimator | Alignment | None  # None if the model gives its own times, or once all are known
     end_s: float = math.inf
     word_ends: list[tuple[float, int]] = field(default_factory=list)  # seconds into the part, and code point
-    last_word_end: int = 0
     unheard: list[Samples] = field(default_factory=list)  # for the aligner
 
 
@@ -79,9 +80,21 @@ class Marker:
             return math.inf
         return self._settled_s / self._speed if self._settled_s >= _HEAD_START_S else 0.0
 
-    def add(self, segment: Segment, patch: Patch) -> None:
-        if not self._parts or self._parts[-1].index != segment.index:
-            self._parts.append(self._begin(segment))
+    @staticmethod
+    def add_all(markers: Sequence["Marker"], progresses: Sequence[Progress]) -> None:
+        """Add one patch to each of several markers. Those that estimate listen in one pass over them all."""
+        estimators, heard = list[Estimator](), list[Samples]()
+        for marker, progress in zip(markers, progresses, strict=True):
+            if not marker._parts or marker._parts[-1].segment.index != progress.segment.index:
+                marker._parts.append(marker._begin(progress.segment))
+            if isinstance(tracker := marker._parts[-1].tracker, Estimator):
+                estimators.append(tracker)
+                heard.append(progress.patch.samples)
+        Estimator.hear_all(estimators, heard)
+        for marker, progress in zip(markers, progresses, strict=True):
+            marker._add(progress.patch)
+
+    def _add(self, patch: Patch) -> None:
         part = self._parts[-1]
         self._made_s += patch.samples.size / self._model_rate
         if patch.last:
@@ -89,12 +102,14 @@ class Marker:
         if part.tracker is None:
             self._note(part, patch.timing or Timing())
         elif isinstance(part.tracker, Estimator):
-            part.tracker.hear(patch.samples, patch.last)
+            if patch.last:
+                part.tracker.end()
             if self.is_wanted and part not in self._unsettled:
                 self._estimate(part)
         else:
             part.unheard.append(patch.samples)
-        self._align()
+        if self._unsettled:
+            self._align()
 
     def stop(self) -> None:
         """The audio is cut short, so the aligner holds nothing back any more."""
@@ -111,25 +126,24 @@ class Marker:
 
     def heard_chars(self, played_s: float) -> int:
         """Where the last word ends that had been spoken after that much output."""
-        heard, played_s = 0, (played_s + 5e-4) * self._speed  # Marks are rounded to milliseconds.
-        for part in self._parts:
-            if played_s >= part.end_s:
-                heard = part.last_word_end or heard
-                continue
-            if not self.is_wanted:
-                self._estimate(part)
-            return max([heard, *(end for end_s, end in part.word_ends if part.start_s + end_s <= played_s)])
-        return heard
+        played_s = (played_s + 5e-4) * self._speed  # Marks are rounded to milliseconds.
+        whole = list(takewhile(lambda part: part.end_s <= played_s, self._parts))
+        heard = next((words[-1].end for part in reversed(whole) if (words := words_of(part.segment))), 0)
+        if len(whole) == len(self._parts):
+            return heard
+        part = self._parts[len(whole)]
+        if not self.is_wanted:
+            self._estimate(part)
+        return max([heard, *(end for end_s, end in part.word_ends if part.start_s + end_s <= played_s)])
 
     def _begin(self, segment: Segment) -> _Part:
-        words = words_of(segment)
         tracker: Estimator | Alignment | None = None
-        if self._aligner and can_spell(self._aligner.recognizer, words):
+        if self._aligner and can_spell(self._aligner.recognizer, words := words_of(segment)):
             tracker = Alignment(self._aligner.recognizer, words, self._model_rate)
         elif self._aligner or not self._use_model_timing:
-            tracker = Estimator(words, self._model_rate, self._pace)
+            tracker = Estimator(segment, self._model_rate, self._pace)
         source = "model" if tracker is None else "estimate" if isinstance(tracker, Estimator) else "aligned"
-        part = _Part(segment.index, self._made_s, source, tracker, last_word_end=words[-1].end if words else 0)
+        part = _Part(segment, self._made_s, source, tracker)
         if self._unsettled or isinstance(tracker, Alignment):
             self._settled_s = self._settled_s if self._unsettled else self._made_s
             self._unsettled.append(part)

@@ -1,11 +1,13 @@
 """An utterance's audio, from the model's patches to the frames that the client gets."""
 
 import math
+from collections.abc import Sequence
 
 from voxwire.audio.pcm import (
     BYTES_PER_SAMPLE,
     FRAME_MS,
     Samples,
+    all_to_s16le,
     duration_s,
     faded_out,
     first_sound_s,
@@ -18,6 +20,7 @@ from voxwire.audio.tempo import Tempo
 from voxwire.session.messages import Event
 
 _FIRST_PACKET_MS = 80
+_MAX_LEAD_IN_MS = 4  # what two resamplers in a row may keep back
 _MAX_LEVELS = 1000  # in one event
 
 
@@ -32,13 +35,9 @@ class Outbox:
         self._pcm = bytearray()
         self._taken_bytes = self._metered_bytes = 0
         self._is_sealed = False
-        self.made_s = 0.0
+        self.made_s = self.taken_s = 0.0
         self.first_sound_s: float | None = None
         self.released_s = math.inf  # audio past this waits for its marks
-
-    @property
-    def taken_s(self) -> float:
-        return duration_s(self._taken_bytes, self.sample_rate)
 
     @property
     def held_s(self) -> float:
@@ -51,20 +50,29 @@ class Outbox:
 
     @property
     def has_packet(self) -> bool:
-        return self.has_first_packet and self._ready_bytes() > 0
+        return bool(self._pcm) and self.has_first_packet and self._ready_bytes() > 0
 
     @property
     def is_drained(self) -> bool:
         return self._is_sealed and not self._pcm
 
-    def add(self, samples: Samples) -> None:
-        self._store(self._resampler.push(self._tempo.push(samples) if self._tempo else samples))
+    @staticmethod
+    def add_all(outboxes: Sequence["Outbox"], patches: Sequence[Samples]) -> None:
+        """Add one patch to each of several outboxes, in one pass over them all."""
+        converted = [
+            outbox._resampler.push(outbox._tempo.push(samples) if outbox._tempo else samples)
+            for outbox, samples in zip(outboxes, patches, strict=True)
+        ]
+        for outbox, pcm in zip(outboxes, all_to_s16le(converted), strict=True):
+            outbox._store(pcm)
+            if not (outbox.has_first_packet or outbox._tempo):
+                outbox._complete_first_packet()
 
     def seal(self) -> None:
         """No more will come, so the last frame may be short."""
         if self._tempo:
-            self._store(self._resampler.push(self._tempo.flush()))
-        self._store(self._resampler.flush())
+            self._store(to_s16le(self._resampler.push(self._tempo.flush())))
+        self._store(to_s16le(self._resampler.flush()))
         self._resampler.close()
         self._tempo, self._is_sealed = None, True
 
@@ -80,6 +88,7 @@ class Outbox:
         packet = bytes(self._pcm[:size])
         del self._pcm[:size]
         self._taken_bytes += size
+        self.taken_s = duration_s(self._taken_bytes, self.sample_rate)
         return packet
 
     def take_levels(self) -> Event:
@@ -90,6 +99,18 @@ class Outbox:
         self._metered_bytes += len(pcm)
         return {"start_ms": start_ms, "values": levels(pcm, self.sample_rate) if pcm else []}
 
+    def _complete_first_packet(self) -> None:
+        """Put a moment of silence before a first packet that lacks only what resampling keeps back.
+
+        Another server's first packet often holds exactly 80 ms, and would otherwise wait for its second.
+        """
+        lacking_bytes = _FIRST_PACKET_MS // FRAME_MS * self._frame_bytes - len(self._pcm)
+        if (lacking_s := duration_s(lacking_bytes, self.sample_rate)) <= _MAX_LEAD_IN_MS / 1000:
+            self._pcm[:0] = bytes(lacking_bytes)
+            self.made_s = _FIRST_PACKET_MS / 1000
+            if self.first_sound_s is not None:
+                self.first_sound_s += lacking_s
+
     def _ready_bytes(self) -> int:
         size = len(self._pcm)
         if self.released_s < self.made_s:
@@ -99,8 +120,7 @@ class Outbox:
             return size
         return size - size % self._frame_bytes
 
-    def _store(self, samples: Samples) -> None:
-        pcm = to_s16le(samples)
+    def _store(self, pcm: bytes | memoryview) -> None:
         if self.first_sound_s is None and (offset_s := first_sound_s(pcm, self.sample_rate)) is not None:
             self.first_sound_s = self.made_s + offset_s
         self.made_s += duration_s(len(pcm), self.sample_rate)

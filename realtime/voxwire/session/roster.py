@@ -22,6 +22,7 @@ class Member(Protocol):
 class Roster:
     def __init__(self) -> None:
         self.sessions = set[Member]()
+        self.ended = 0  # how many sessions have left
         self.closing: RequestError | None = None  # once set, it refuses whatever is new
         self._is_empty = asyncio.Event()
 
@@ -35,6 +36,7 @@ class Roster:
 
     def leave(self, session: Member) -> None:
         self.sessions.discard(session)
+        self.ended += 1
         if not self.sessions:
             self._is_empty.set()
 

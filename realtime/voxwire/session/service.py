@@ -5,21 +5,22 @@ import secrets
 import statistics
 import time
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from voxwire.access.accounts import Caller
 from voxwire.backends.base import Options, Voice
 from voxwire.config import Config
 from voxwire.engine.core import Engine
-from voxwire.engine.first_audio import FirstAudio
 from voxwire.errors import RequestError
 from voxwire.monitoring.logs import log_event
 from voxwire.monitoring.metrics import Metrics
 from voxwire.session.anchors import Anchors
-from voxwire.session.cache import MAX_CACHED_CHARS, Cache, CacheKey
+from voxwire.session.cache import MAX_CACHED_CHARS, Cache
+from voxwire.session.mailbox import Mailbox
 from voxwire.session.marker import Aligner
 from voxwire.session.messages import DEFAULT_SAMPLE_RATE, Event, Speak, SpeakOptions
 from voxwire.session.roster import Roster
+from voxwire.session.utterance import Casting
 from voxwire.text.language import named
 from voxwire.text.normalizer import Lexicon
 from voxwire.text.reader import Style
@@ -31,16 +32,6 @@ _EVERY_MODELS_OPTIONS = frozenset({"voice", "sample_rate", "live", "marks", "spe
 _NOT_ON_A_TRACK = ("sample_rate", "live")
 _RECENT_S = 2.0
 IN_PROCESS = "in_process"  # in place of a transport; it leaves no trace
-
-
-@dataclass(frozen=True)
-class Casting:
-    """Who speaks an utterance, and how."""
-
-    voice: Voice
-    options: Options
-    first_audio: FirstAudio | None  # what will anchor the voice, if nothing does yet
-    cache_key: CacheKey | None
 
 
 class Service:
@@ -55,6 +46,7 @@ class Service:
     ) -> None:
         self.engine, self.limits, self.voices, self.aligner = engine, config.limits, voices, aligner
         self.metrics, self.roster, self.cache = metrics, Roster(), Cache(1e6 * config.cache.max_mb)
+        self.mailbox = Mailbox()
         self.uses_model_timing = engine.capabilities.gives_timing and config.marks.source != "estimate"
         self._first_packets: deque[tuple[float, float]] = deque(maxlen=256)  # when, and milliseconds; the oldest go
         self._model, self._anchors = engine.capabilities.model, anchors

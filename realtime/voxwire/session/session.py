@@ -14,7 +14,6 @@ from voxwire.backends.base import Options, Voice
 from voxwire.engine.job import Job, Report
 from voxwire.errors import RequestError, quoted
 from voxwire.session import messages
-from voxwire.session.handoff import call_on
 from voxwire.session.history import History
 from voxwire.session.lease import Lease
 from voxwire.session.marker import Marker
@@ -45,7 +44,6 @@ class Session:
         self._had_gap = False
         self._fade = b""
         self._service, self._engine, self._limits = service, service.engine, service.limits
-        self._loop = asyncio.get_running_loop()
         self._queue: dict[str, Utterance] = {}  # in order; past `max_queued_utterances`, a `speak` is refused
         self._history = History()
         # These overtake audio. At `_MAX_REPLIES`, `wait_for_room` holds the client's next message back.
@@ -170,10 +168,10 @@ class Session:
                 self._speak(message, voice, now_s)
             case Cancel():
                 self._cancel(message, now_s)
-            case Append() if utterance := self._unfinished(message.id):
+            case Append() if utterance := self.unfinished(message.id):
                 utterance.append(message.text, now_s)
                 self.lease.spend(len(message.text), now_s)
-            case EndOfText() if utterance := self._unfinished(message.id):
+            case EndOfText() if utterance := self.unfinished(message.id):
                 utterance.flush(now_s, is_end=message.type == "end")
 
     def _refuse(self, fields: Event, error: RequestError) -> None:
@@ -182,7 +180,7 @@ class Session:
             id_ = id_ or _new_id()
             self._history.add(id_, None)
             self._report_done(done_event(id_, "error", error), {}, "")
-        elif fields["type"] == "append" and (utterance := self._unfinished(id_)):
+        elif fields["type"] == "append" and (utterance := self.unfinished(id_)):
             self._fail(utterance, error)
         else:
             self._report_error(error, id_)
@@ -192,10 +190,7 @@ class Session:
             raise RequestError("rate_limited", f"{limit} utterances are queued, which is the limit: wait for a done")
         self._service.check_options(speak, self._is_paced)
         id_ = speak.id or _new_id()
-
-        def report(report: Report) -> None:
-            call_on(self._loop, self._on_report, id_, report)
-
+        report = partial(self._service.mailbox.post, self, id_)
         model_rate, service = self._engine.capabilities.sample_rate, self._service
         held_s = held_back_s(speak.speed) + (PREBUFFER_S if self._is_paced else 0.0)  # A track has no buffer to spare.
         job = Job(self._deadline_clock, Voice(), Options(0), report, speak.live, speak.speed, held_s, self._runs_ahead)
@@ -267,14 +262,13 @@ class Session:
         self._listener.reset(lead_s, now_s)
         self._engine.reset_clock(self._deadline_clock, lead_s + self._held_s())
 
-    def _on_report(self, id_: str, report: Report) -> None:
-        if (utterance := self._unfinished(id_)) is None:
-            return
+    def on_report(self, utterance: Utterance, report: Report) -> None:
         if isinstance(report, RequestError):
-            self._fail(utterance, report)
+            self._resume(utterance, report)
+        elif report.patch.last:
+            self.refresh()
         else:
-            utterance.accept(report, time.monotonic())
-        self.refresh()
+            self._has_output.set()  # A patch in the middle of a segment changes nothing else.
 
     def _on_aligned(self, id_: str, error: RequestError | None) -> None:
         if (utterance := self._queue.get(id_)) is None:
@@ -325,7 +319,7 @@ class Session:
         self._replies.append(messages.error_event(error, id_))
         self._service.metrics.count_error(self._caller.transport, error.code)
 
-    def _unfinished(self, id_: str | None) -> Utterance | None:
+    def unfinished(self, id_: str | None) -> Utterance | None:
         utterance = self._queue.get(id_ or "")
         return utterance if utterance and utterance.reason is None else None
 

@@ -3,19 +3,21 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 from voxwire.audio.playback import PlaybackClock
+from voxwire.backends.base import Options, Voice
 from voxwire.engine.core import Engine
+from voxwire.engine.first_audio import FirstAudio
 from voxwire.engine.job import Job, Progress
 from voxwire.errors import RequestError
-from voxwire.session.cache import MAX_CACHED_S, Cache, Take
+from voxwire.session.cache import MAX_CACHED_S, Cache, CacheKey, Take
 from voxwire.session.marker import Marker
 from voxwire.session.messages import Event, Speak, error_fields
 from voxwire.session.outbox import Outbox
-from voxwire.session.service import Casting
 from voxwire.text.reader import Reader
 from voxwire.text.segments import Segment
 
@@ -27,6 +29,16 @@ _SEGMENTS_AHEAD = 2  # the engine always has the next one at hand
 _TAKEN_REPORT_S = 1.0
 _REPLAY_AHEAD_S = 1.0  # resampling a whole cached utterance at once would keep other sessions waiting
 _LATE_TEXT_S = 0.25  # a gap is the client's own if its text came with less audio than this in hand
+
+
+@dataclass(frozen=True)
+class Casting:
+    """Who speaks an utterance, and how."""
+
+    voice: Voice
+    options: Options
+    first_audio: FirstAudio | None  # what will anchor the voice, if nothing does yet
+    cache_key: CacheKey | None
 
 
 class Utterance:
@@ -130,10 +142,16 @@ class Utterance:
         elif self._idle_since_s is None:
             self._idle_since_s = now_s
 
-    def accept(self, progress: Progress, now_s: float) -> None:
+    @staticmethod
+    def accept_all(utterances: Sequence["Utterance"], progresses: Sequence[Progress], now_s: float) -> None:
+        """Give one patch to each of several utterances. That costs far less than giving them one by one."""
+        Marker.add_all([utterance._marker for utterance in utterances], progresses)
+        Outbox.add_all([utterance.outbox for utterance in utterances], [made.patch.samples for made in progresses])
+        for utterance, progress in zip(utterances, progresses, strict=True):
+            utterance._count(progress, now_s)
+
+    def _count(self, progress: Progress, now_s: float) -> None:
         self._queue_s, self._compute_s = progress.queue_s, progress.compute_s
-        self._marker.add(progress.segment, progress.patch)
-        self.outbox.add(progress.patch.samples)
         self.release(now_s)
         self._segments_at_engine -= progress.patch.last
         self._hit_length_limit |= progress.patch.hit_length_limit
@@ -209,7 +227,7 @@ class Utterance:
     def _feed_from_cache(self, replay: deque[Progress], now_s: float) -> None:
         self._ready_at_s = self._ready_at_s or now_s
         while replay and not (self.outbox.has_packet and self.outbox.held_s >= _REPLAY_AHEAD_S):
-            self.accept(replay.popleft(), now_s)
+            self.accept_all([self], [replay.popleft()], now_s)
         if not replay:
             self.finish("complete", now_s)
 

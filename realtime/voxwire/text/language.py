@@ -20,7 +20,7 @@ _LATIN_WORD, _OTHER_LETTER = regex.compile(r"\p{Latin}+"), regex.compile(r"[^\P{
 
 def named(name: str | None) -> Language | None:
     """From a code such as `en-US`, or a name in English. None for `auto`."""
-    name = regex.split(r"[-_]", (name or "").strip().lower())[0]
+    name = (name or "").strip().lower().replace("_", "-").partition("-")[0]
     return None if name in ("", "auto") else _NAMES.get(name, "other")
 
 

@@ -1,6 +1,7 @@
 """What is seen and not said, in any language: invisible characters, Markdown, HTML and emoji."""
 
 import html
+import re
 import unicodedata
 
 from voxwire.text.draft import rule
@@ -10,6 +11,9 @@ _INLINE_TAGS = "a|b|i|u|s|em|strong|code|span|sub|sup|mark|speak|break"
 _BLOCK_TAGS = "br|hr|p|div|pre|ul|ol|li|h[1-6]|table|tr|td|th|blockquote"
 _ATTRIBUTES = r"(?:\s+[\w:-]+=(?:\"[^\"]*\"|'[^']*'))*\s*/?"
 
+# Most sentences are of this form, in which neither ENCODING nor MARKUP can find anything.
+PLAIN = re.compile(r"[A-Za-z0-9\"(][A-Za-z0-9 ,.;:!?'\"()$%/+-]*")
+
 # These run even with normalising off: C libraries stop at control characters, and tokenizers expect composed accents.
 ENCODING = [
     rule(r"\x1b\[[\d;]*m", ""),  # a terminal's colours, in text that is piped in
@@ -18,7 +22,7 @@ ENCODING = [
 ]
 
 MARKUP = [
-    rule(r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u2500-\u25ff\ufffd•]", " "),
+    rule(r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u2500-\u25ff\ufffd•]+", " "),
     # Persian and the scripts of India spell with joiners.
     rule(r"(?!(?<=[^\P{L}\p{Latin}]|\p{M})[\u200c\u200d])[\p{Cf}\p{Co}\ufe00-\ufe0f\u20e3]", ""),
     rule(

@@ -12,7 +12,7 @@ from voxwire.text.segments import Reading
 _RULES = {"en": english.RULES, "zh": chinese.RULES, "other": []}
 # Most sentences have only letters and plain punctuation, and need no rule of any language.
 _NEEDS_RULES = regex.compile(
-    r"[^\p{L}\p{M} ,;:!?'\"()—.，。！？、-]|\.(?!$)|\p{Lu}{2}|\b(?:vs|etc|St|Dr|[JS]r|[IVX])\b"
+    r"[^\p{L}\p{M} ,;:!?'\"()—.，。！？、-]|\.(?!$)|\p{Lu}{2}|\b(?:vs|etc|St|Dr|[JS]r|[VX]|(?<=War )I)\b"
 )
 _LETTER = r"[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"  # scripts without spaces have no words to keep
 _EDGE = rf"(?!(?<={_LETTER}){_LETTER})"
@@ -38,11 +38,12 @@ def read(
     """If it `continues` a sentence, rules see the end of what came `before`: "km" may follow a number."""
     context = before[-60:] if continues else ""
     draft = Draft(context + text)
-    draft.apply(markup.ENCODING)
-    draft.apply(markup.MARKUP if normalizes else ())
+    if not markup.PLAIN.fullmatch(draft.text):
+        draft.apply(markup.ENCODING)
+        draft.apply(markup.MARKUP if normalizes else ())
     draft.apply(lexicon.rules)
     if normalizes and _NEEDS_RULES.search(draft.text):
         draft.apply(_RULES[language or detect(draft.text, before[: len(before) - len(context)])])
     draft.drop_before(len(context))
     draft.apply(markup.TIDYING if normalizes else markup.SPACING)
-    return Reading(draft.text, tuple(origin - len(context) for origin in draft.origins))
+    return Reading(draft.text, tuple([origin - len(context) for origin in draft.origins] if context else draft.origins))

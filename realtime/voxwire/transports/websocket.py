@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import json
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from voxwire.errors import RequestError
@@ -57,6 +59,7 @@ async def converse(
     over: asyncio.Future[RequestError] | None = None,
 ) -> None:
     """Until the client leaves, or the output is None. Reading has its own task, or a `cancel` would wait on a send."""
+    give_up_at_s: float | None = None  # on the send that is under way
 
     async def read() -> None:
         while (frame := await socket.receive())["type"] == "websocket.receive":
@@ -65,18 +68,34 @@ async def converse(
             await asyncio.sleep(0)  # A flood of messages must not keep other sessions waiting.
 
     async def write() -> None:
+        nonlocal give_up_at_s
         output: Event | bytes | None = first
         while output is not None:
-            await send_within(socket, output, send_timeout_s)
+            give_up_at_s = time.monotonic() + send_timeout_s
+            await socket.send(_asgi_message(output))
+            give_up_at_s = None
             output = await next_output()
         await (dismiss(socket, over.result()) if over and over.done() else socket.close())
 
-    await until_one_ends(read(), write())
+    async def watch_sends() -> None:
+        """Ends once a send has taken too long. A timer for each send would cost nearly as much as the send."""
+        while True:
+            if (left_s := send_timeout_s if give_up_at_s is None else give_up_at_s - time.monotonic()) <= 0:
+                return
+            await asyncio.sleep(left_s)
+
+    await until_one_ends(read(), write(), watch_sends())
 
 
 async def send_within(socket: WebSocket, output: Event | bytes, timeout_s: float) -> None:
     async with asyncio.timeout(timeout_s):
-        await (socket.send_bytes(output) if isinstance(output, bytes) else socket.send_text(json.dumps(output)))
+        await socket.send(_asgi_message(output))
+
+
+def _asgi_message(output: Event | bytes) -> Message:
+    if isinstance(output, bytes):
+        return {"type": "websocket.send", "bytes": output}
+    return {"type": "websocket.send", "text": json.dumps(output)}
 
 
 async def until_one_ends(*halves: Coroutine[Any, Any, None]) -> None:

@@ -1,0 +1,71 @@
+"""Carries the engine's reports to the event loop, which wakes once for a whole step and takes them in batches."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from typing import Protocol
+
+from voxwire.audio.pcm import STREAMS_AT_ONCE
+from voxwire.engine.job import Progress, Report
+from voxwire.errors import RequestError
+from voxwire.session.handoff import call_on
+from voxwire.session.utterance import Utterance
+
+_log = logging.getLogger(__name__)
+
+
+class Recipient(Protocol):
+    def unfinished(self, id_: str) -> Utterance | None: ...
+
+    def on_report(self, utterance: Utterance, report: Report) -> None:
+        """The utterance has been given a patch, or has failed."""
+
+
+class Mailbox:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        # The engine pauses a stream whose audio has not been taken, so this holds no more than the outboxes may.
+        self._reports = deque[tuple[Recipient, str, Report]]()
+        self._is_awake = False
+
+    def post(self, recipient: Recipient, id_: str, report: Report) -> None:
+        """On the engine's thread."""
+        self._reports.append((recipient, id_, report))
+        if not self._is_awake:
+            self._is_awake = True
+            call_on(self._loop, self._hand_out)
+
+    def _hand_out(self) -> None:
+        """One batch. The rest wait for the loop's next turn, so that this batch's packets leave first."""
+        try:
+            _accept(self._next_batch())
+        finally:
+            self._is_awake = False  # Before looking, or a report posted in between would be left behind.
+            if self._reports:
+                self._is_awake = True
+                self._loop.call_soon(self._hand_out)
+
+    def _next_batch(self) -> dict[Utterance, tuple[Recipient, Progress]]:
+        batch: dict[Utterance, tuple[Recipient, Progress]] = {}
+        while self._reports and len(batch) < STREAMS_AT_ONCE:
+            recipient, id_, report = self._reports[0]
+            if (utterance := recipient.unfinished(id_)) in batch:
+                break
+            self._reports.popleft()
+            if utterance and isinstance(report, Progress):
+                batch[utterance] = recipient, report
+            elif utterance:
+                recipient.on_report(utterance, report)
+        return batch
+
+
+def _accept(batch: dict[Utterance, tuple[Recipient, Progress]]) -> None:
+    failure = None
+    try:
+        Utterance.accept_all(list(batch), [progress for _, progress in batch.values()], time.monotonic())
+    except Exception:  # Left to the event loop, it would leave these utterances hanging.
+        _log.exception("converting audio failed")
+        failure = RequestError("internal", "the audio could not be converted; see the server's log")
+    for utterance, (recipient, progress) in batch.items():
+        recipient.on_report(utterance, failure or progress)
