@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from voxwire.audio.pcm import NO_SAMPLES, Samples
-from voxwire.backends.base import Capabilities, Kind, Options, Patch, Voice, Work
+from voxwire.backends.base import Backend, Capabilities, Kind, Options, Patch, Voice, Work
 from voxwire.backends.hub import verified_origin
 from voxwire.backends.piper.loading import LONG_FRAMES, SHORT_FRAMES, Renderer, load_renderers
 from voxwire.backends.piper.phonemes import Phonemizer, Script
@@ -42,7 +42,7 @@ class PiperStream:
     next_work: Work = field(init=False)
 
 
-class PiperBackend:
+class PiperBackend(Backend[int, PiperStream]):
     def __init__(self, model_path: Path, threads: int, slots: int | None = None) -> None:
         origin = verified_origin([model_path, Path(f"{model_path}.json")])
         self._phonemizer = Phonemizer(model_path)
