@@ -14,7 +14,7 @@ BYTES_PER_SAMPLE = 2
 FRAME_MS = 20
 _FULL_SCALE = 32767
 AUDIBLE_LEVEL = 10 ** (-45 / 20)
-# Patches are worked on this many at a time: enough to share the cost of each NumPy call, and few enough to stay in cache.
+# Patches are worked on this many at a time: enough to share the cost of each NumPy call, and few enough for the cache.
 STREAMS_AT_ONCE = 16
 
 

@@ -133,7 +133,9 @@ class Estimator:
         size = self._frame_samples
         first = -self._heard_samples % size
         self._heard_samples += samples.size
-        self._recent = samples[-size:].copy() if samples.size >= size else joined([self._recent[samples.size :], samples])
+        self._recent = (
+            samples[-size:].copy() if samples.size >= size else joined([self._recent[samples.size :], samples])
+        )
         if first >= samples.size:
             return 0
         whole, rest = divmod(samples.size - first, size)
@@ -159,7 +161,7 @@ class Estimator:
 def _measure(frames: Samples) -> Scores:
     """[frames, 4]: each frame's mean power, and the power of its spectrum: in hiss, above a murmur, and in all.
 
-    Samples are skipped down to about 16 kHz, with no filter: what lies above 8 kHz is hiss, and mostly folds on to hiss.
+    Samples are skipped down to about 16 kHz, with no filter: sound above 8 kHz is hiss, and mostly folds on to hiss.
     """
     frames = np.ascontiguousarray(frames[:, :: max(1, frames.shape[1] // _MEASURED_SAMPLES)])
     measures = np.empty((_MEASURES, len(frames)), np.float32)

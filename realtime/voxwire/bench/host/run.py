@@ -33,12 +33,12 @@ class HostResults:
         return [self.bare, self.plain, self.with_marks]
 
     def conclusions(self) -> Iterator[str]:
-        yield f"Simulated: each step of the device only waits, {1000 * FIXED_S:g} ms + {1000 * PER_STREAM_S:g} ms a stream."
+        yield f"Simulated: each step only waits, for {1000 * FIXED_S:g} ms + {1000 * PER_STREAM_S:g} ms a stream."
         bare_us = _cpu_us_per_patch(self.bare)
         yield f"CPU time for a patch, {self.bare.name}: {bare_us:.0f} µs."
         for series in (self.plain, self.with_marks):
             ours_us = _cpu_us_per_patch(series)
-            yield f"CPU time for a patch, {series.name}: {ours_us:.0f} µs, or {ours_us / bare_us:.2f}× the bare server's."
+            yield f"CPU time for a patch, {series.name}: {ours_us:.0f} µs, or {ours_us / bare_us:.2f}× as much."
 
 
 def measure_host(

@@ -22,7 +22,9 @@ def record_with_piper() -> dict[str, Samples]:
     from voxwire.config import Config
 
     piper = DirectBackend(Config(model="piper"), seed=0)
-    return {text: resample(from_s16le(b"".join(piper.stream(text))), piper.sample_rate, SAMPLE_RATE) for text in PROMPTS}
+    return {
+        text: resample(from_s16le(b"".join(piper.stream(text))), piper.sample_rate, SAMPLE_RATE) for text in PROMPTS
+    }
 
 
 def save_recordings(recordings: dict[str, Samples], file: Path) -> None:
