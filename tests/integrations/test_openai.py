@@ -4,7 +4,7 @@ import json
 import openai
 import pytest
 
-from tests.doubles import FakeBackend, levels, words
+from tests.doubles import FakeBackend, levels
 from tests.hearing import transcribe, word_error_rate
 from tests.recordings import samples_in, wav
 from tests.serving import serving, wire
@@ -63,7 +63,7 @@ async def test_errors():
             "invalid_request",
             True,
         )
-        await other.send("speak", text=words(600))
+        await other.send("speak", text="1 " * 2000)  # Between short sentences, the slot can be free for a moment.
         await other.until("audio")
         with pytest.raises(openai.InternalServerError) as raised:
             await client.audio.speech.create(input="a", response_format="pcm", **ASKED)

@@ -75,3 +75,11 @@ async def test_audio_passes_as_it_is_made_on_every_transport(url, tls, tmp_path)
     log = tmp_path / "voxwire.log"
     await eventually(lambda: "/v1/stream" in log.read_text())
     assert token not in await asyncio.to_thread(log.read_text)
+
+
+async def test_the_longest_headers_pass(url, tls):
+    asked = {"input": "word " * 169, "word_timestamps": True, **{f"{n}{'x' * 99}": 1 for n in range(99)}}
+    async with httpx.AsyncClient(verify=tls.trust, trust_env=False, headers=bearer(ONE), timeout=30) as http:
+        headers = (await http.post(f"{url}/v1/audio/speech", json=asked)).raise_for_status().headers
+    assert len(headers["X-Word-Timestamps"]) > 7900
+    assert len(headers["X-Ignored"]) > 2000

@@ -105,6 +105,8 @@ async def read_body(request: Request, max_bytes: int) -> bytes:
                 body += chunk
                 if len(body) > max_bytes:
                     raise too_large
-    except (TimeoutError, ClientDisconnect) as error:
+    except ClientDisconnect as error:
+        raise RequestError("invalid_request", "the client hung up before the end of its body") from error
+    except TimeoutError as error:
         raise RequestError("timeout", f"the body did not arrive within {_BODY_TIMEOUT_S} s") from error
     return bytes(body)

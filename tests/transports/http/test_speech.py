@@ -1,21 +1,22 @@
 import asyncio
 import base64
+import io
 import json
 import struct
 
+import aiohttp
 import httpx
 import numpy as np
 import pytest
 import requests
-import websockets
+import soundfile
 from starlette.routing import Route
 
 from tests.doubles import FakeBackend, levels, words
 from tests.hearing import transcribe, word_error_rate
-from tests.recordings import pitch_hz, samples_in
-from tests.serving import Wire, eventually, is_idle, serving
+from tests.recordings import data_uri, pitch_hz, samples_in, wav
+from tests.serving import eventually, is_idle, serving
 from voxwire.app import Application
-from voxwire.audio.wav import generated_wav
 from voxwire.bench.prompts import PROMPTS
 from voxwire.config import Config
 from voxwire.transports.page import page_routes
@@ -39,7 +40,7 @@ async def test_every_format_holds_the_whole_sound_at_its_rate(http, url, format_
     assert pitch_hz(samples, real_rate) == pytest.approx(500, abs=2)
     loud = np.flatnonzero(np.abs(samples) > 0.25)
     assert (loud[-1] - loud[0]) / real_rate == pytest.approx(0.96, abs=0.01)
-    assert ("X-First-Packet-Ms" in response.headers) == (format_ != "wav")
+    assert ("X-First-Packet-Ms" in response.headers) == (format_ not in ("wav", "flac"))
     assert response.headers["X-Request-Id"]
 
 
@@ -61,11 +62,19 @@ async def test_a_whole_wav_has_its_sizes_and_a_streamed_one_says_that_it_does_no
     whole, streamed = [
         (await http.post(url + PATH, json={"input": "1 2", "stream": flag})).content for flag in (False, True)
     ]
-    assert [struct.unpack("<4xI32xI", wav[:44]) for wav in (whole, streamed)] == [
+    assert [struct.unpack("<4xI32xI", file[:44]) for file in (whole, streamed)] == [
         (len(whole) - 8, 30720),
         (2**32 - 1,) * 2,
     ]
     assert levels(whole[44:]) == levels(streamed[44:]) == [1, 2]
+
+
+async def test_soundfile_finds_the_length_of_every_format_that_it_reads(http, url):
+    for format_ in ("wav", "flac", "mp3", "opus"):
+        response = await http.post(url + PATH, json={"input": "TONE " * 12, "response_format": format_})
+        samples, rate = soundfile.read(io.BytesIO(response.content))
+        expected_s = pytest.approx(1.92, abs=0.04 if format_ == "mp3" else 0)  # MP3 is padded to whole frames.
+        assert (samples.size / rate, soundfile.info(io.BytesIO(response.content)).duration) == (expected_s,) * 2
 
 
 async def test_a_failure_before_any_audio_has_a_real_status_and_after_it_an_sse_error(http, url):
@@ -82,6 +91,7 @@ async def test_a_failure_before_any_audio_has_a_real_status_and_after_it_an_sse_
         "speech.audio.delta",
         "speech.audio.error",
     ]
+    assert json.loads(lines[-2][6:])["error"]["partial_audio"]
 
 
 async def test_it_is_never_paced(http, url):
@@ -117,13 +127,48 @@ async def test_fields_as_clients_send_them(http, url, backend, caplog):
     response = await http.post(url + PATH, content=b"\xef\xbb\xbf" + json.dumps({"input": "1", **fields}).encode())
     assert (response.headers["X-Voice"], response.headers["X-Ignored"]) == (
         "other",
-        "cfg_value, instructions",
+        "cfg_value, instructions, new, extra_params.x",
     )
     assert backend.options[-1][1].inference_timesteps == 4
     for _ in range(2):
         assert (await http.post(url + PATH, json={"input": "…", "voice": "vivian"})).headers["X-Voice"] == "default"
     assert caplog.text.count("no voice 'vivian'") == 1
     assert (await http.post(url + PATH, json={"input": "…", "response_format": "pcm"})).content == bytes(19200)
+
+
+async def test_every_field_without_effect_is_named(http, url):
+    async def ignored(**fields):
+        response = await http.post(url + PATH, content=json.dumps({"input": "1", **fields}))
+        return response.raise_for_status().headers.get("X-Ignored")
+
+    assert await ignored(model="tts-1", seed=-1, speaker_embedding=None) is None
+    vllm_omnis = {"speaker_embedding": [0.5], "x_vector_only_mode": True, "extra_params": {"emo_text": "glad"}}
+    assert await ignored(**vllm_omnis) == "speaker_embedding, x_vector_only_mode, extra_params.emo_text"
+    assert await ignored(instructions="a" * 4096, denoise=True) == "instructions, denoise"
+    assert await ignored(voice="other", speaker="default") == "speaker"
+    assert await ignored(**{"a,\r\nb": 1, "声\ud800": 1}) == "a%2C%0D%0Ab, %E5%A3%B0%3F"
+    many = await ignored(**{f"{number}{'声' * 99}": 1 for number in range(999)})
+    assert (len(many) < 2200, many[-5:]) == (True, ", ...")
+    batch = {"items": [{"input": "1", "stream": True}], "x_vector_only_mode": True}
+    (result,) = (await http.post(url + PATH + "/batch", json=batch)).json()["results"]
+    assert result["ignored"] == ["x_vector_only_mode", "stream"]
+    assert result["usage"] == {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+
+
+async def test_a_model_that_clones_takes_a_list_of_one_clip_and_names_its_limit_on_instructions(http):
+    async with serving(backend := FakeBackend(clones=True)) as url:
+        response = await http.post(url + PATH, json={"input": "1", "ref_audio": [data_uri(wav())], "voice": "alloy"})
+        assert (response.headers["X-Ignored"], backend.prepared[-1]().reference.samples.size > 0) == ("voice", True)
+        batch = {
+            "items": [{"input": "1"}, {"input": "1", "ref_audio": [data_uri(wav())]}],
+            "ref_audio": [data_uri(wav())],
+        }
+        assert (await http.post(url + PATH + "/batch", json=batch)).json()["succeeded"] == 2
+        for fields, cause in [
+            ({"input": "1", "instructions": "a" * 600}, "instructions have 600 characters, and this model takes 500"),
+            ({"input": f"({'a' * 300})1", "instructions": "a" * 300}, "description in brackets have 602 characters"),
+        ]:
+            assert cause in (await http.post(url + PATH, json=fields)).json()["message"]
 
 
 async def test_an_unknown_voice_can_be_an_error_and_max_new_tokens_cuts(http):
@@ -141,6 +186,19 @@ async def test_word_timestamps(http, url):
     )
     expected = [{"word": "Café", "start_ms": 0, "end_ms": 160}, {"word": "好", "start_ms": 160, "end_ms": 320}]
     assert json.loads(response.headers["X-Word-Timestamps"]) == expected
+
+
+async def test_word_timestamps_that_aiohttp_would_refuse_leave_the_header_and_come_as_events(url):
+    async with aiohttp.ClientSession() as client:
+        async with client.post(url + PATH, json={"input": "word " * 169, "word_timestamps": True}) as response:
+            assert len(response.headers["X-Word-Timestamps"]) > 7900
+        async with client.post(url + PATH, json={"input": "word " * 198, "word_timestamps": True}) as response:
+            assert (response.status, "X-Word-Timestamps" in response.headers) == (200, False)
+            assert response.headers["X-Word-Timestamps-Omitted"].startswith("oversize; bytes=")
+        asked = {"input": "word " * 210, "word_timestamps": True, "stream_format": "sse", "response_format": "mp3"}
+        async with client.post(url + PATH, json=asked | {"sample_rate": 8000}) as response:
+            *deltas, _ = [json.loads(line[6:]) async for line in response.content if line.startswith(b"data: ")]
+    assert [word["start_ms"] for delta in deltas for word in delta["timestamps"]] == list(range(0, 210 * 160, 160))
 
 
 @pytest.mark.parametrize(
@@ -161,6 +219,9 @@ async def test_word_timestamps(http, url):
         ),
         ({"input": "a", "ref_text": "a"}, 400, "ref_text", "needs the ref_audio"),
         ({"input": "a", "word_timestamps": True, "stream": True}, 400, "stream", "whole response"),
+        ({"input": "a" * 1001, "word_timestamps": True}, 413, "input", "stream_format sse has no such limit"),
+        ({"input": "a", "ref_audio": ["data:a", "data:b"]}, 400, "ref_audio", "this one holds 2"),
+        ({"input": "a", "instructions": "a" * 4097}, 400, "instructions", "at most 4096"),
         ({"input": "a" * 100_001}, 413, None, "limit is 100000"),
     ],
     ids=lambda value: str(value)[:24],
@@ -186,43 +247,6 @@ async def test_a_batch_shares_defaults_and_steps_and_fails_item_by_item(http, ur
     assert levels(base64.b64decode(answer["results"][1]["audio_data"])) == [2] * 20
     assert any({text[0] for text in texts} >= {"1", "2"} for _, texts in backend.batches)
     assert (await http.post(url + PATH + "/batch", json={"items": items * 9})).status_code == 400
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [{"stream_audio": True, "response_format": "pcm"}, {}, {"word_timestamps": True, "response_format": "pcm"}],
-)
-async def test_vllm_omnis_socket(url, settings):
-    async with websockets.connect(url.replace("http", "ws") + "/24k" + PATH + "/stream") as socket:
-        client = Wire(socket)
-        await client.send("input.text", text="early")
-        assert "session.config" in (await client.receive())["message"]
-        await client.send("session.config", **settings)
-        for piece in ("TONE TO", "NE. TONE"):
-            await client.send("input.text", text=piece)
-        first = await client.until("audio.done")
-        await client.send("input.done")
-        assert await client.until("session.done") == {
-            "type": "session.done",
-            "utterance_index": 0,
-            "total_sentences": 2,
-        }
-        await client.send("input.text", text="CRASH")
-        await client.send("session.close")
-        assert (await client.until("audio.done", utterance_index=1))["error"] is True
-        await socket.wait_closed()
-    starts = [(e["sentence_index"], e["sentence_text"], e["sample_rate"]) for e in client.events("audio.start")]
-    assert starts == [(0, "TONE TONE.", 24000), (1, "TONE", 24000), (0, "CRASH", 24000)]
-    header = 0 if settings else len(generated_wav(b"", 24000))
-    assert (first["total_bytes"], first["error"]) == (header + 15360, False)
-    chunks = client.events("audio.chunk")
-    audio = [item for item in client.log if isinstance(item, bytes)] + [
-        base64.b64decode(c["audio_b64"]) for c in chunks
-    ]
-    assert sum(map(len, audio)) == 2 * header + 23040
-    assert [word["word"] for chunk in chunks for word in chunk["timestamps"]] == ["TONE", "TONE.", "TONE"] * (
-        "word_timestamps" in settings
-    )
 
 
 def test_livetalkings_request_read_as_it_reads_it(piper_url):

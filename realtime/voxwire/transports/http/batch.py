@@ -14,7 +14,7 @@ from voxwire.errors import RequestError
 from voxwire.session.messages import Event
 from voxwire.session.session import Session
 from voxwire.transports.http.context import Context
-from voxwire.transports.http.requests import MAX_BODY_BYTES, BatchRequest, SpeechRequest, json_object, parse
+from voxwire.transports.http.requests import MAX_BODY_BYTES, BatchRequest, SpeechItem, json_object, parse
 from voxwire.transports.http.speech import checked_input
 from voxwire.transports.http.synthesis import Synthesis
 from voxwire.transports.responses import GENERATED, read_body, unless_client_leaves
@@ -38,28 +38,35 @@ async def create_batch(context: Context, request: Request) -> Response:
     shared: Voice | None = (
         None if all(map(_names_a_voice, items)) else await context.planner.voice(service, caller, batch)
     )
-    defaults = {name: value for name, value in fields.items() if name not in _VOICE_FIELDS}
+    defaults = {name: value for name, value in fields.items() if name != "items"}
+    defaults_but_voice = {name: value for name, value in defaults.items() if name not in _VOICE_FIELDS}
 
     pcm_bytes = 0
 
-    def count(size: int) -> None:
+    def reserve(size: int) -> None:
         nonlocal pcm_bytes
-        if (pcm_bytes := pcm_bytes + size) > _MAX_PCM_BYTES:
-            raise RequestError("too_large", f"the batch's audio is over the limit of {_MAX_PCM_BYTES} bytes of PCM")
+        if pcm_bytes + size > _MAX_PCM_BYTES:
+            cause = f"this item would take the batch's audio over the limit of {_MAX_PCM_BYTES} bytes of PCM"
+            raise RequestError("too_large", f"{cause}; send it as a request of its own")
+        pcm_bytes += size
 
     async def result(index: int, item: Event) -> Event:
         try:
-            asked = parse(SpeechRequest, defaults | item)
-            plan = await context.planner.plan(
-                service, caller, asked, context.sample_rate, None if _names_a_voice(item) else shared
-            )
+            inherited, voice = (defaults_but_voice, None) if _names_a_voice(item) else (defaults, shared)
+            asked = parse(SpeechItem, inherited | item)
+            plan = await context.planner.plan(service, caller, asked, context.sample_rate, voice)
             with contextlib.closing(Session(service, caller, runs_ahead=True)) as session:
                 synthesis = Synthesis(session, plan, checked_input(asked), f"{batch_id}-{index}", is_live=False)
-                await synthesis.save(file := io.BytesIO(), count)
+                await synthesis.save(file := io.BytesIO(), reserve)
         except RequestError as error:
             return {"index": index, "status": "error", "error": error.message}
         audio = {"audio_data": base64.b64encode(file.getvalue()).decode(), "media_type": MEDIA_TYPES[plan.format]}
-        extras = {"sample_rate": plan.sample_rate, "voice": plan.voice.name, "ignored": plan.ignored}
+        extras = {
+            "sample_rate": plan.sample_rate,
+            "voice": plan.voice.name,
+            "ignored": plan.ignored,
+            "usage": synthesis.usage,
+        }
         return {"index": index, "status": "success", **audio, **extras} | (
             {"timestamps": synthesis.words} if asked.word_timestamps else {}
         )

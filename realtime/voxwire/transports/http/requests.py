@@ -1,21 +1,42 @@
-"""The request bodies of OpenAI and vLLM-Omni. As there, unknown fields are dropped, and "1.5" is a number."""
+"""The request bodies of OpenAI and vLLM-Omni. As there, unknown fields are no error, and "1.5" is a number."""
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from voxwire.audio.encode import Format
-from voxwire.errors import RequestError
+from voxwire.errors import RequestError, quoted
 from voxwire.session.bounded_json import parse_json
-from voxwire.session.messages import CfgValue, Instructions, SampleRate, Seed, SolverSteps, Speed
+from voxwire.session.messages import CfgValue, Instructions, SampleRate, SolverSteps, Speed
 from voxwire.validation import Strict, explain
 
 MAX_BODY_BYTES = 16 * 1024 * 1024  # a recording at its limit, in base64
 _MAX_BATCH_ITEMS = 32
+_MAX_INSTRUCTIONS_CHARS = 4096  # OpenAI's limit; a model that obeys them has a lower one
 
 _Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _Line = BeforeValidator(lambda value: " ".join(value.split()) if isinstance(value, str) else value)
 Transcript = Annotated[str, _Line, Field(max_length=1000)]
+# vLLM-Omni takes negative seeds too.
+_SignedSeed = Annotated[int, Field(ge=-(2**63), lt=2**63), AfterValidator(lambda seed: seed % 2**63)]
+
+
+def _only_clip(clips: object) -> object:
+    if isinstance(clips, list) and len(clips) != 1:
+        raise ValueError(f"a list should hold one recording, and this one holds {len(clips)}")
+    return clips[0] if isinstance(clips, list) else clips
+
+
+_Clip = Annotated[str, BeforeValidator(_only_clip, json_schema_input_type=str | tuple[str])]
 
 
 class Lenient(BaseModel):
@@ -28,17 +49,31 @@ class Lenient(BaseModel):
         return {k: v for k, v in fields.items() if v not in (None, "")} if isinstance(fields, dict) else fields
 
 
-class Reference(Lenient):
+class _Open(Lenient):
+    """Keeps unknown fields in `model_extra`, so that the response can name them."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_storable_names(cls, fields: Any) -> Any:
+        """Pydantic refuses a name that holds half a surrogate pair."""
+        if not isinstance(fields, dict):
+            return fields
+        return {name.encode(errors="replace").decode(): value for name, value in fields.items()}
+
+
+class Reference(_Open):
     audio_path: str
     text: Transcript | None = None
 
 
-class ExtraParams(Lenient):
+class ExtraParams(_Open):
     cfg_value: CfgValue | None = None
     inference_timesteps: SolverSteps | None = None
 
 
-class SpeechSettings(Lenient):
+class SpeechSettings(_Open):
     model: str | None = Field(None, description="Any name is accepted.")
     voice: Annotated[
         str,
@@ -49,25 +84,28 @@ class SpeechSettings(Lenient):
     ] = Field("default", validation_alias=AliasChoices("voice", "speaker"), max_length=256)
     response_format: Annotated[Format, _Lower] = "wav"
     speed: Speed = 1.0
-    instructions: Instructions | None = None
-    ref_audio: str | None = Field(None, description="A data: URI or an http(s) URL, of 1 to 30 s.")
+    instructions: str | None = Field(None, max_length=_MAX_INSTRUCTIONS_CHARS)
+    ref_audio: _Clip | None = Field(None, description="A data: URI or an http(s) URL, of 1 to 30 s.")
     ref_text: Transcript | None = None
     references: list[Reference] = Field(default_factory=list, max_length=1)
     prompt_audio: str | None = Field(None, description="Speech to continue, while ref_audio gives the timbre.")
     prompt_text: Transcript | None = None
     denoise: bool = False
     sample_rate: SampleRate | None = None
-    seed: Seed | None = None
+    seed: _SignedSeed | None = None
     language: str = Field("Auto", max_length=64)
     normalize: bool | None = None
     task_type: str | None = None
-    max_new_tokens: int | None = Field(None, ge=1, lt=2**31)
+    max_new_tokens: int | None = Field(None, ge=1, lt=2**63)
     extra_params: ExtraParams = ExtraParams()
     word_timestamps: bool = False
 
 
-class SpeechRequest(SpeechSettings):
+class SpeechItem(SpeechSettings):
     input: str
+
+
+class SpeechRequest(SpeechItem):
     stream: bool = False
     stream_format: Annotated[Literal["sse", "audio"], _Lower] | None = None
 
@@ -101,10 +139,10 @@ class TokenRequest(Strict):
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
-def json_object(body: bytes | str) -> dict[str, Any]:
-    fields = parse_json(body, "the body")
+def json_object(content: bytes | str, what: str = "the body") -> dict[str, Any]:
+    fields = parse_json(content, what)
     if not isinstance(fields, dict):
-        raise RequestError("invalid_request", f"the body must be a JSON object, not a {type(fields).__name__}")
+        raise RequestError("invalid_request", f"{what} must be a JSON object, got {quoted(fields)}")
     return fields
 
 

@@ -3,9 +3,10 @@
 import asyncio
 import base64
 import contextlib
-import tempfile
+import itertools
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 from starlette.websockets import WebSocket
 
@@ -18,7 +19,7 @@ from voxwire.text.segmenter import Segmenter
 from voxwire.text.surrogates import SurrogateJoiner
 from voxwire.transports.http.context import Context
 from voxwire.transports.http.requests import SocketSettings, json_object, parse
-from voxwire.transports.http.synthesis import IN_MEMORY_BYTES, Plan, Synthesis
+from voxwire.transports.http.synthesis import PARTIAL_AUDIO, Plan, Synthesis
 from voxwire.transports.responses import UtteranceFailed
 from voxwire.transports.websocket import dismiss, refuse, send_within, until_one_ends
 
@@ -82,39 +83,50 @@ class _Input:
         return not self.changed.is_set()
 
 
+class _Chunks:
+    """Makes the `audio.chunk` events of one sentence."""
+
+    def __init__(self, synthesis: Synthesis, place: Event, sample_rate: int) -> None:
+        self._synthesis, self._place, self._sample_rate = synthesis, place, sample_rate
+        self._ids, self._end_ms = itertools.count(), 0
+
+    def event(self, piece: bytes) -> Event:
+        """Its span is the audio that has been made since the last chunk."""
+        start_ms, self._end_ms = self._end_ms, round(1000 * self._synthesis.audio_s)
+        return {
+            "type": "audio.chunk",
+            **self._place,
+            "chunk_id": next(self._ids),
+            "chunk_start_ms": start_ms,
+            "chunk_end_ms": self._end_ms,
+            "sample_rate": self._sample_rate,
+            "audio_b64": base64.b64encode(piece).decode(),
+            "timestamps": self._synthesis.take_words(),
+        }
+
+
 class _Conversation:
     def __init__(self, context: Context, service: Service, session: Session, socket: WebSocket) -> None:
         self._context, self._service, self._session, self._socket = context, service, session, socket
         self._config: tuple[SocketSettings, Plan] | None = None
         self._open: _Input | None = None
-        # When it is full, the client's next message waits. None closes.
-        self._inputs: asyncio.Queue[_Input | None] = asyncio.Queue(service.limits.max_queued_utterances)
+        # When it is full, the client's next message waits.
+        self._inputs = asyncio.Queue[_Input | Literal["unconfigured", "close"]](service.limits.max_queued_utterances)
 
     async def read(self) -> None:
         while (frame := await self._socket.receive())["type"] == "websocket.receive":
             self._session.refresh()
             try:
-                await self._obey(json_object(frame.get("text") or frame.get("bytes") or ""))
+                await self._obey(json_object(frame.get("text") or frame.get("bytes") or "", "the message"))
             except RequestError as error:
                 await self._report(error)
             await asyncio.sleep(0)
 
     async def speak(self) -> None:
         utterance_index = 0
-        while text := await self._inputs.get():
-            sentence_index = 0
-            try:
-                async for sentence in text.sentences(self._service.stall_s):
-                    place = {"utterance_index": utterance_index, "sentence_index": sentence_index}
-                    await self._speak(text, sentence, place)
-                    sentence_index += 1
-            except RequestError as error:
-                await self._report(error)
-            self._session.lease.is_midway = False
-            self._session.refresh()
-            await self._send(
-                {"type": "session.done", "utterance_index": utterance_index, "total_sentences": sentence_index}
-            )
+        while (text := await self._inputs.get()) != "close":
+            sentences = await self._speak_all(text, utterance_index) if isinstance(text, _Input) else 0
+            await self._send({"type": "session.done", "utterance_index": utterance_index, "total_sentences": sentences})
             utterance_index += 1
         await self._socket.close()
 
@@ -123,16 +135,16 @@ class _Conversation:
         await asyncio.sleep(_LAST_EVENTS_S)
         await dismiss(self._socket, reason)
 
-    async def _report(self, error: RequestError) -> None:
+    async def _report(self, error: RequestError, follows_audio: bool = False) -> None:
         if not isinstance(error, UtteranceFailed):
             self._service.metrics.count_error("websocket", error.code)
-        await self._send(error_event(error))
+        await self._send(error_event(error) | (PARTIAL_AUDIO if follows_audio else {}))
 
     async def _obey(self, message: Event) -> None:
         match message.get("type"):
             case "session.config":
                 self._config = None  # After a refusal, the old voice must not speak in its place.
-                settings = parse(SocketSettings, message)
+                settings = parse(SocketSettings, {name: value for name, value in message.items() if name != "type"})
                 self._config = (
                     settings,
                     await self._context.planner.plan(
@@ -140,14 +152,17 @@ class _Conversation:
                     ),
                 )
             case "input.text":
-                self._append(await self._input(), message.get("text"))
+                self._append(await self._input(), message.get("text", ""))
+            case "input.done" if not (self._open or self._config):
+                await self._report(_unconfigured())
+                await self._inputs.put("unconfigured")  # vLLM-Omni's client would wait for its session.done for ever.
             case "input.done":
                 (await self._input()).finish()
                 self._open = None
             case "session.close":
                 if self._open:
                     self._open.finish()
-                await self._inputs.put(None)
+                await self._inputs.put("close")
             case other:
                 known = "session.config, input.text, input.done or session.close"
                 raise RequestError("invalid_request", f"type must be {known}; got {quoted(other)}")
@@ -155,7 +170,7 @@ class _Conversation:
     async def _input(self) -> _Input:
         if self._open is None:
             if self._config is None:
-                raise RequestError("invalid_request", "send a valid session.config first")
+                raise _unconfigured()
             self._open = _Input(*self._config)
             await self._inputs.put(self._open)
         return self._open
@@ -177,30 +192,39 @@ class _Conversation:
         )
         raise RequestError("invalid_request", f"text {cause}; the rest is dropped until input.done")
 
+    async def _speak_all(self, text: _Input, utterance_index: int) -> int:
+        """Returns the number of sentences."""
+        count = 0
+        try:
+            async for sentence in text.sentences(self._service.stall_s):
+                await self._speak(text, sentence, {"utterance_index": utterance_index, "sentence_index": count})
+                count += 1
+        except RequestError as error:
+            await self._report(error)
+        self._session.lease.is_midway = False
+        self._session.refresh()
+        return count
+
     async def _speak(self, text: _Input, sentence: str, place: Event) -> None:
-        plan, total_bytes, words_sent, has_failed = text.plan, 0, 0, False
-        described = {"sentence_text": sentence, "format": plan.format, "sample_rate": plan.sample_rate}
-        await self._send({"type": "audio.start", **place, **described, "ai_generated": True})
+        plan, total_bytes, has_failed = text.plan, 0, False
+        start = {
+            "sentence_text": sentence,
+            "format": plan.format,
+            "sample_rate": plan.sample_rate,
+            "ai_generated": True,
+        }
+        start |= {"word_timestamps": text.settings.word_timestamps, "voice": plan.voice.name, "ignored": plan.ignored}
+        await self._send({"type": "audio.start", **place, **start})
         try:
             synthesis = Synthesis(self._session, plan, sentence, "-".join(map(str, place.values())), is_live=True)
             self._session.lease.is_midway = True
+            chunks = _Chunks(synthesis, place, plan.sample_rate)
             async for piece in synthesis.stream() if text.settings.stream_audio else _whole(synthesis):
                 total_bytes += len(piece)
-                if text.settings.word_timestamps:
-                    words, words_sent = synthesis.words[words_sent:], len(synthesis.words)
-                    await self._send(
-                        {
-                            "type": "audio.chunk",
-                            **place,
-                            "audio_b64": base64.b64encode(piece).decode(),
-                            "timestamps": words,
-                        }
-                    )
-                else:
-                    await self._send(piece)
+                await self._send(chunks.event(piece) if text.settings.word_timestamps else piece)
         except RequestError as error:
             has_failed = True
-            await self._report(error)
+            await self._report(error, follows_audio=total_bytes > 0)
         await self._send({"type": "audio.done", **place, "total_bytes": total_bytes, "error": has_failed})
 
     async def _send(self, output: Event | bytes) -> None:
@@ -208,7 +232,10 @@ class _Conversation:
 
 
 async def _whole(synthesis: Synthesis) -> AsyncIterator[bytes]:
-    with tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES) as file:
-        await synthesis.save(file)
+    async with synthesis.spooled() as file:
         while piece := file.read(_FRAME_BYTES):
             yield piece
+
+
+def _unconfigured() -> RequestError:
+    return RequestError("invalid_request", "send a valid session.config first")

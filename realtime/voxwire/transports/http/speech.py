@@ -5,8 +5,6 @@ import base64
 import contextlib
 import io
 import json
-import math
-import tempfile
 import time
 from collections.abc import AsyncIterator
 from urllib.parse import quote
@@ -20,16 +18,17 @@ from voxwire.errors import RequestError
 from voxwire.session.messages import Event
 from voxwire.session.session import Session
 from voxwire.transports.http.context import Context
-from voxwire.transports.http.requests import MAX_BODY_BYTES, SpeechRequest, json_object, parse
-from voxwire.transports.http.synthesis import IN_MEMORY_BYTES, Plan, Synthesis
+from voxwire.transports.http.requests import MAX_BODY_BYTES, SpeechItem, SpeechRequest, json_object, parse
+from voxwire.transports.http.synthesis import PARTIAL_AUDIO, Plan, Synthesis
 from voxwire.transports.responses import GENERATED, error_body, read_body, unless_client_leaves
 
-_MAX_TIMESTAMPED_CHARS = 1000  # their header must stay within what clients accept
+_MAX_TIMESTAMPS_BYTES = 8000  # aiohttp refuses a header of over 8,190; configs/nginx.conf makes room for this
+_MAX_TIMESTAMPED_CHARS = 1000  # the header of a longer text would not fit
+_LENGTH_FIRST = ("wav", "flac")  # the formats whose header gives their length
 _FILE_PIECE_BYTES = 256 * 1024
-_USAGE_TOKEN_S = 0.16
 
 
-def checked_input(asked: SpeechRequest) -> str:
+def checked_input(asked: SpeechItem) -> str:
     if not asked.input.strip():
         raise RequestError("invalid_request", "input is blank", "input")
     return asked.input
@@ -43,17 +42,21 @@ async def create_speech(context: Context, request: Request) -> Response:
         not asked.stream_format and "text/event-stream" in request.headers.get("accept", "")
     )
     asks_to_stream = asked.stream or is_sse or asked.stream_format is not None
-    if asked.word_timestamps and asks_to_stream:
-        raise RequestError(
-            "invalid_request", "word_timestamps needs a whole response; the WebSockets stream them", "stream"
-        )
-    if asked.word_timestamps and len(text) > _MAX_TIMESTAMPED_CHARS:
-        message = f"word_timestamps takes {_MAX_TIMESTAMPED_CHARS} characters, not {len(text)}; a WebSocket takes more"
-        raise RequestError("too_large", message, "input")
-    # OpenAI's SDK never asks, yet reads the body as it comes. Only WAV needs its length first.
-    is_streamed = asks_to_stream or (asked.response_format != "wav" and not asked.word_timestamps)
+    if asked.word_timestamps and not is_sse:
+        _check_room_for_timestamps(text, asks_to_stream)
+    # OpenAI's SDK never asks, yet reads the body as it comes.
+    is_streamed = asks_to_stream or not (asked.response_format in _LENGTH_FIRST or asked.word_timestamps)
     plan = await context.planner.plan(context.get_service(), request.scope["caller"], asked, context.sample_rate)
     return _Speech(context, plan, text, is_streamed, is_sse, started_s)
+
+
+def _check_room_for_timestamps(text: str, asks_to_stream: bool) -> None:
+    if asks_to_stream:
+        message = "word_timestamps needs a whole response, or stream_format sse: raw audio has no place for them"
+        raise RequestError("invalid_request", message, "stream")
+    if len(text) > _MAX_TIMESTAMPED_CHARS:
+        cause = f"word_timestamps in a header takes {_MAX_TIMESTAMPED_CHARS} characters, not {len(text)}"
+        raise RequestError("too_large", f"{cause}; stream_format sse has no such limit", "input")
 
 
 class _Speech(Response):
@@ -73,8 +76,8 @@ class _Speech(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with contextlib.closing(Session(self._context.get_service(), scope["caller"], runs_ahead=True)) as session:
             synthesis = Synthesis(session, self._plan, self._text, scope["request_id"], is_live=self._is_streamed)
-            pieces = self._streamed(synthesis) if self._is_streamed else self._whole(synthesis)
-            await unless_client_leaves(self._send_all(pieces, send), receive)
+            form = self._events if self._is_sse else Synthesis.stream if self._is_streamed else self._whole
+            await unless_client_leaves(self._send_all(form(synthesis), send), receive)
 
     async def _send_all(self, pieces: AsyncIterator[bytes], send: Send) -> None:
         async def write(piece: bytes, has_more: bool = True) -> None:
@@ -92,26 +95,35 @@ class _Speech(Response):
                 await write(piece)
         except RequestError as error:
             if self._is_sse:
-                await write(_event("error", error_body(error)))
+                body = error_body(error)
+                await write(_event("error", body | {"error": body["error"] | PARTIAL_AUDIO}))
             return  # Left unfinished, the connection is aborted: a cut-off body must never look complete.
         await write(b"", has_more=False)
 
-    async def _streamed(self, synthesis: Synthesis) -> AsyncIterator[bytes]:
+    async def _events(self, synthesis: Synthesis) -> AsyncIterator[bytes]:
         async for piece in synthesis.stream():
-            yield _event("delta", {"audio": base64.b64encode(piece).decode()}) if self._is_sse else piece
-        if self._is_sse:
-            read, made = len(self._text), math.ceil(synthesis.audio_s / _USAGE_TOKEN_S - 1e-6)
-            yield _event("done", {"usage": {"input_tokens": read, "output_tokens": made, "total_tokens": read + made}})
+            delta: Event = {"audio": base64.b64encode(piece).decode(), "response_format": self._plan.format}
+            if self._plan.options["marks"]:
+                delta["timestamps"] = synthesis.take_words()
+            yield _event("delta", delta)
+        yield _event("done", {"usage": synthesis.usage})
 
     async def _whole(self, synthesis: Synthesis) -> AsyncIterator[bytes]:
-        with tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES) as file:
-            await synthesis.save(file)
+        async with synthesis.spooled() as file:
             self.headers.update({"Content-Length": str(file.seek(0, io.SEEK_END)), "X-Finish-Reason": synthesis.reason})
             if self._plan.options["marks"]:
-                self.headers["X-Word-Timestamps"] = json.dumps(synthesis.words, separators=(",", ":"))
+                self.headers.update(_timestamps_header(synthesis.words))
             file.seek(0)
             while piece := file.read(_FILE_PIECE_BYTES):
                 yield piece
+
+
+def _timestamps_header(words: list[Event]) -> dict[str, str]:
+    """Or vLLM-Omni's notice that they were left out."""
+    if len(timestamps := json.dumps(words, separators=(",", ":"))) <= _MAX_TIMESTAMPS_BYTES:
+        return {"X-Word-Timestamps": timestamps}
+    sizes = f"bytes={len(timestamps)}; limit={_MAX_TIMESTAMPS_BYTES}"
+    return {"X-Word-Timestamps-Omitted": f"oversize; {sizes}; use stream_format=sse"}
 
 
 def _event(kind: str, fields: Event) -> bytes:

@@ -1,0 +1,90 @@
+"""The frames are those of vLLM-Omni 0.30.0's `serving_speech_stream.py`."""
+
+import base64
+import contextlib
+
+import pytest
+import websockets
+
+from tests.serving import Wire
+from voxwire.audio.wav import generated_wav
+
+PATH = "/v1/audio/speech"
+
+
+@contextlib.asynccontextmanager
+async def conversation(url, **settings):
+    async with websockets.connect(url.replace("http", "ws") + "/24k" + PATH + "/stream") as socket:
+        await (client := Wire(socket)).send("session.config", **settings)
+        yield client
+
+
+async def speak(client, text):
+    await client.send("input.text", text=text)
+    await client.send("input.done")
+    return await client.until("session.done")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"stream_audio": True, "response_format": "pcm"}, {}, {"word_timestamps": True, "response_format": "pcm"}],
+)
+async def test_vllm_omnis_socket(url, settings):
+    async with websockets.connect(url.replace("http", "ws") + "/24k" + PATH + "/stream") as socket:
+        client = Wire(socket)
+        await client.send("input.text", text="early")
+        assert "session.config" in (await client.receive())["message"]
+        await client.send("session.config", **settings)
+        for piece in ("TONE TO", "NE. TONE"):
+            await client.send("input.text", text=piece)
+        first = await client.until("audio.done")
+        await client.send("input.done")
+        assert await client.until("session.done") == {
+            "type": "session.done",
+            "utterance_index": 0,
+            "total_sentences": 2,
+        }
+        await client.send("input.text", text="CRASH")
+        await client.send("session.close")
+        assert (await client.until("audio.done", utterance_index=1))["error"] is True
+        await socket.wait_closed()
+    starts = [(e["sentence_index"], e["sentence_text"], e["sample_rate"]) for e in client.events("audio.start")]
+    assert starts == [(0, "TONE TONE.", 24000), (1, "TONE", 24000), (0, "CRASH", 24000)]
+    header = 0 if settings else len(generated_wav(b"", 24000))
+    assert (first["total_bytes"], first["error"]) == (header + 15360, False)
+    chunks = client.events("audio.chunk")
+    audio = [item for item in client.log if isinstance(item, bytes)] + [
+        base64.b64decode(c["audio_b64"]) for c in chunks
+    ]
+    assert sum(map(len, audio)) == 2 * header + 23040
+    assert [word["word"] for chunk in chunks for word in chunk["timestamps"]] == ["TONE", "TONE.", "TONE"] * (
+        "word_timestamps" in settings
+    )
+
+
+async def test_chunks_have_every_field_that_its_client_reads(url):
+    asked = {"stream_audio": True, "response_format": "pcm", "word_timestamps": True, "x_vector_only_mode": True}
+    async with conversation(url, **asked) as client:
+        await speak(client, "1 2 3. 4 CRASH")
+    start = client.events("audio.start")[0]
+    assert (start["word_timestamps"], start["voice"], start["ignored"]) == (True, "default", ["x_vector_only_mode"])
+    chunks, sent_ms = [chunk for chunk in client.events("audio.chunk") if chunk["sentence_index"] == 0], 0
+    for chunk_id, chunk in enumerate(chunks):
+        assert (chunk["chunk_id"], chunk["chunk_start_ms"], chunk["sample_rate"]) == (chunk_id, sent_ms, 24000)
+        sent_ms += len(base64.b64decode(chunk["audio_b64"])) / 48
+        assert chunk["chunk_end_ms"] == sent_ms
+    assert sent_ms == 480
+    after = client.events("audio.chunk")[len(chunks)]
+    assert (after["sentence_index"], after["chunk_id"], after["chunk_start_ms"]) == (1, 0, 0)
+    assert client.events("error")[0]["partial_audio"]
+
+
+async def test_after_a_refused_config_its_client_is_not_left_waiting(url):
+    async with conversation(url, speed=9) as client:
+        assert (await speak(client, "1"))["total_sentences"] == 0
+        assert "speed" in client.events("error")[0]["message"]
+        await client.socket.send("[]")
+        assert (await client.receive())["message"] == "the message must be a JSON object, got []"
+        await client.send("session.config")
+        await client.send("input.text")
+        assert await speak(client, "1") == {"type": "session.done", "utterance_index": 1, "total_sentences": 1}
