@@ -12,17 +12,38 @@ import json
 import secrets
 from collections import deque
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, TypedDict, Unpack
 from urllib.parse import urlsplit
 from weakref import WeakSet
 
 import websockets
 from websockets.asyncio.client import ClientConnection
 
-__all__ = ["Client", "SpeechError", "Utterance", "connect"]
+__all__ = ["Client", "SpeakOptions", "SpeechError", "Utterance", "connect"]
 
 _DEFAULT_URL = "http://127.0.0.1:8091"
-_READY_TIMEOUT_S = 10
+_READY_TIMEOUT_S = _CLOSE_TIMEOUT_S = 10.0
+
+
+class _VoiceOptions(TypedDict, total=False):
+    """The options that a plugin leaves to its user."""
+
+    voice: str | None
+    instructions: str | None
+    language: str | None
+    speed: float | None
+    seed: int | None
+    normalize: bool | None
+    cfg_value: float | None
+    inference_timesteps: int | None
+    live: bool | None
+
+
+class SpeakOptions(_VoiceOptions, total=False):
+    """The protocol's options. None is the same as leaving an option out."""
+
+    sample_rate: int | None
+    marks: bool | None
 
 
 class SpeechError(Exception):
@@ -100,8 +121,9 @@ class Client:
         self._all: WeakSet[Utterance] = WeakSet()
         self._cancels: deque[tuple[str | None, asyncio.Future[dict[str, Any]]]] = deque()
         self._lost: SpeechError | None = None
+        self._listening = asyncio.create_task(self._listen())
 
-    async def speak(self, text: str = "", *, more: bool = False, **options: Any) -> Utterance:
+    async def speak(self, text: str = "", *, more: bool = False, **options: Unpack[SpeakOptions]) -> Utterance:
         """Queue an utterance. With `more`, follow it with `append`s and an `end`. A refusal is raised on reading."""
         if reserved := options.keys() & {"id", "type"}:
             raise TypeError(f"speak sets {reserved.pop()} itself")
@@ -135,6 +157,11 @@ class Client:
             await self._socket.send(json.dumps(message))
         except websockets.ConnectionClosed as error:
             raise SpeechError("connection", f"the connection closed: {error}") from error
+
+    async def _close(self) -> None:
+        # It keeps reading while the socket closes, or unread audio would hold up the server's answer.
+        await self._socket.close()
+        await self._listening
 
     async def _listen(self) -> None:
         speaking: Utterance | None = None
@@ -187,26 +214,44 @@ async def connect(url: str = _DEFAULT_URL, *, api_key: str | None = None) -> Asy
 
     It may also be a WebRTC call's `Location`. Then the audio goes to the call, and utterances yield none.
     """
+    client = await _open(url, api_key)
+    try:
+        yield client
+    finally:
+        await client._close()
+
+
+async def _open(
+    url: str, api_key: str | None, timeout_s: float = _READY_TIMEOUT_S, close_timeout_s: float = _CLOSE_TIMEOUT_S
+) -> Client:
+    """Return a client that the server has greeted. The caller closes it."""
     async with contextlib.AsyncExitStack() as stack:
         try:
-            async with asyncio.timeout(_READY_TIMEOUT_S):
+            async with asyncio.timeout(timeout_s):
                 opening = websockets.connect(
-                    _stream_url(url), compression=None, additional_headers=_authorization(api_key)
+                    _stream_url(url),
+                    compression=None,
+                    additional_headers=_authorization(api_key),
+                    open_timeout=None,
+                    close_timeout=close_timeout_s,
                 )
                 socket = await stack.enter_async_context(opening)
-                first = json.loads(await socket.recv())
+                first = _greeting(await socket.recv())
         except (OSError, ValueError, websockets.WebSocketException) as error:
-            raise SpeechError("connection", f"cannot reach voxwire at {url}: {str(error) or 'no answer'}") from error
+            cause = str(error) or f"no answer in {timeout_s:g} s"
+            raise SpeechError("connection", f"cannot reach voxwire at {url}: {cause}") from error
         if first["type"] != "ready":
             raise _error_in(first)
-        client = Client(socket, first)
-        listening = asyncio.create_task(client._listen())
-        try:
-            yield client
-        finally:
-            # It keeps reading while the socket closes, or unread audio would hold up the server's answer.
-            await socket.close()
-            await listening
+        stack.pop_all()
+        return Client(socket, first)
+
+
+def _greeting(frame: str | bytes) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        match event := json.loads(frame):
+            case {"type": "ready"} | {"type": "error", "code": str(), "message": str()}:
+                return dict(event)
+    raise ValueError("what answers there does not speak voxwire's protocol")
 
 
 def _authorization(api_key: str | None) -> dict[str, str]:

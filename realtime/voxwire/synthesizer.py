@@ -30,6 +30,7 @@ from voxwire.loop_thread import LoopThread
 __all__ = ["Audio", "SetupError", "SpeechError", "SpeechOptions", "Synthesizer", "load"]
 
 _T = TypeVar("_T")
+_Table = Mapping[str, Any] | None
 
 
 class SpeechOptions(TypedDict, total=False):
@@ -48,6 +49,37 @@ class SpeechOptions(TypedDict, total=False):
     prompt_audio: str | os.PathLike[str] | bytes | None
     prompt_text: str | None
     denoise: bool | None
+
+
+class _Settings(TypedDict, total=False):
+    """The configuration's top-level keys. What stands in a table is checked on loading."""
+
+    checkpoint: str | os.PathLike[str] | None
+    data_dir: str | os.PathLike[str] | None
+    device: str | None
+    host: str | None
+    port: int | None
+    api_key: str | None
+    require_key: bool | None
+    allow_no_key: bool | None
+    allowed_hosts: list[str] | None
+    cors_origins: list[str] | None
+    storage_options: _Table
+    keys: _Table
+    tls: _Table
+    log: _Table
+    cache: _Table
+    cluster: _Table
+    engine: _Table
+    limits: _Table
+    text: _Table
+    voices: _Table
+    marks: _Table
+    webrtc: _Table
+    voxcpm2: _Table
+    omnivoice: _Table
+    upstream: _Table
+    llama_cpp_omni: _Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,7 +204,9 @@ class Synthesizer:
             raise
 
 
-def load(model: str | None = None, *, config: str | os.PathLike[str] | None = None, **settings: Any) -> Synthesizer:
+def load(
+    model: str | None = None, *, config: str | os.PathLike[str] | None = None, **settings: Unpack[_Settings]
+) -> Synthesizer:
     """Returns once the model is warm, or raises `SetupError`.
 
     `settings` are the configuration's, with a dict for each table. They override `VOXWIRE_*` variables and `config`.
