@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.backends.mock_servers import Llama, llama_settings, mock_server
-from tests.serving import eventually, serving, wire
+from tests.serving import eventually, health, serving, wire
 from voxwire.backends.catalog import load_backend
 from voxwire.backends.upstream.turns import Turns
 from voxwire.cli import main
@@ -37,6 +37,8 @@ async def test_it_is_started_on_loopback_asked_one_at_a_time_and_stopped(tmp_pat
         await say(url, "Hi.", voice="random", instructions="deep", seed=2**40 + 5, inference_timesteps=4)
         asked = requests(tmp_path)[-1]
         assert (asked["input"], asked["seed"], asked["inference_timesteps"]) == ("(deep)Hi.", 5, 4)
+        anchor, unseeded = requests(tmp_path)[2], requests(tmp_path)[-2]
+        assert ("dawn" in anchor["input"], anchor["noise_seed"], unseeded["noise_seed"]) == (True, 2**31 - 1, None)
         assert "reference_audio" in requests(tmp_path)[-2]
         assert {request["pid"] for request in requests(tmp_path)} == {asked["pid"]}
         assert "--voxcpm2-n-gpu-layers 0" in " ".join(asked["command"])
@@ -55,6 +57,20 @@ async def test_one_that_dies_or_hangs_fails_one_utterance_and_is_started_again(t
         with pytest.raises(SpeechError, match=error):
             await doomed.read()
     assert requests(tmp_path)[0]["pid"] != requests(tmp_path)[-1]["pid"]
+
+
+async def test_health_says_when_it_does_not_start_again(tmp_path):
+    async def says(message):
+        return (await health(url)).get("message") == message
+
+    async with serving(None, data_dir=str(tmp_path), **llama_settings(tmp_path)) as url:
+        assert await says(None)
+        (weights := tmp_path / "VoxCPM2-Acoustic-F16.gguf").write_text("damaged")
+        psutil.Process(requests(tmp_path)[-1]["pid"]).kill()
+        await eventually(lambda: says("llama-tts-server does not start; see the server's log"))
+        weights.write_text("GGUF")
+        assert await say(url, "Hi.")
+        assert await says(None)
 
 
 async def test_it_does_not_outlive_a_killed_voxwire(tmp_path):

@@ -59,6 +59,16 @@ async def test_audio_streams_through_others_are_not_held_up_and_a_cancel_aborts_
         await eventually(lambda: mock.aborted == ["One HANG"])
 
 
+@pytest.mark.parametrize(("cloning", "sample_rate"), [("optional", 48000), ("required", 8000)])
+async def test_an_upstreams_first_80_ms_do_not_wait_for_its_next(front, http, cloning, sample_rate):
+    """An upstream that only clones is not tried, so its audio is resampled twice."""
+    async with front(cloning=cloning) as (url, mock), wire(url) as socket:
+        await upload(http, url)
+        await socket.send("speak", text="BLIP HANG", voice="mine", sample_rate=sample_rate)
+        assert len(await socket.until("audio")) == 2 * sample_rate * 80 // 1000
+        assert not mock.aborted  # It did not take the timeout to let the packet out.
+
+
 async def test_timing_counts_the_upstreams_time(front):
     async with front() as (url, _), connect(url) as client:
         await (utterance := await client.speak("SLOW")).read()
@@ -66,11 +76,12 @@ async def test_timing_counts_the_upstreams_time(front):
     assert utterance.done["timing"]["rtf"] >= 0.99
 
 
-async def test_failures_become_our_errors_and_do_not_end_the_server(front):
+async def test_failures_become_our_errors_and_do_not_end_the_server(front, http):
     cases = [
         ("STATUS 400", "invalid_request", "answered 400: as asked"),
         ("STATUS 429", "overloaded", "answered 429"),
         ("STATUS 504", "timeout", "answered 504"),
+        ("STATUS 308", "internal", "see upstream.url: redirects are not followed"),
         *[("STATUS 500", "internal", "answered 500")] * 3,
         ("EVENTS", "internal", "not WAV"),
         ("One BREAK", "internal", "broke off"),
@@ -84,6 +95,8 @@ async def test_failures_become_our_errors_and_do_not_end_the_server(front):
             assert (done["error"]["code"], cause in done["error"]["message"]) == (code, True), done
             assert done["error"].get("retry_after_s") or code != "overloaded"
             assert (done["audio_ms"] > 250) == text.startswith("One")  # What came before is heard.
+        refused = await http.post(f"{url}/v1/audio/speech", json={"input": "STATUS 429"})
+        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "7")
         mock.key = "changed"
         for _ in range(4):
             with pytest.raises(SpeechError, match=r"answered 401 \(see upstream.api_key\)"):
@@ -120,6 +133,39 @@ async def test_a_second_voxwire_gets_our_voices_and_our_cancels_and_may_go_away(
             await behind.aclose()
             with pytest.raises(SpeechError, match="overloaded: the upstream server cannot be reached"):
                 await say(url, "1")
+            assert (await health(url))["message"] == "the upstream server cannot be reached"
+
+
+async def test_health_follows_the_upstreams_with_nobody_speaking(front, http, monkeypatch):
+    async def says(status, message=None):
+        response = await http.get(f"{url}/health")
+        return (response.status_code, response.json().get("message")) == (status, message)
+
+    monkeypatch.setattr("voxwire.backends.upstream.health._INTERVAL_S", 0.02)
+    monkeypatch.setattr("voxwire.backends.upstream.remote.CONNECT_TIMEOUT_S", 0.3)
+    async with front() as (url, mock):
+        mock.is_engine_dead = True
+        await eventually(lambda: says(503, "the upstream server answers 503 at its /health"))
+        assert "voxwire_healthy 0.0" in (await http.get(f"{url}/metrics")).text
+        monkeypatch.setattr(VllmOmni, "pages", lambda _: {})  # Not every server has a /health.
+        await eventually(lambda: says(200))
+        monkeypatch.setattr(VllmOmni, "do_GET", lambda _: None)
+        await eventually(lambda: says(503, "the upstream server does not answer"))
+        mock.shutdown()
+        mock.socket.close()
+        await eventually(lambda: says(503, "the upstream server cannot be reached"))
+
+
+@pytest.mark.parametrize(("handler", "dialect"), [(VllmOmni, "openai"), (NanoVllm, "nano-vllm")])
+async def test_a_seed_is_sent_only_if_it_was_asked_for_or_chooses_a_speaker(front, handler, dialect):
+    async with front(handler, dialect=dialect, instructions="brackets", invents_speakers=True) as (url, mock):
+        await say(url, "One. Two.")
+        await say(url, "Three.", seed=0)
+        # Two trials, the default voice's anchor, the warm-up, and those three sentences.
+        assert [asked.get("seed") for asked in mock.requests] == [None, None, 0, None, None, None, 0]
+        for _ in range(2):
+            await say(url, "Four.", voice="random")
+        assert mock.requests[-1]["seed"] != mock.requests[-2]["seed"]
 
 
 async def test_options_and_the_upstreams_own_voices_are_passed_on(front, http):
@@ -136,6 +182,7 @@ async def test_options_and_the_upstreams_own_voices_are_passed_on(front, http):
 
 async def test_nano_vllm_keeps_one_speaker_and_takes_both_recordings(front, http):
     async with front(NanoVllm, dialect="nano-vllm") as (url, mock):
+        assert (await health(url))["slots"] == 16
         await say(url, "One. Two.")
         assert mock.requests[-1]["ref_audio_wav_base64"] == mock.requests[-2]["ref_audio_wav_base64"]
         assert mock.requests[-1]["cfg_value"] == 2.0
@@ -147,6 +194,14 @@ async def test_nano_vllm_keeps_one_speaker_and_takes_both_recordings(front, http
         await say(url, "Hi.", instructions="deep", voice="random")
         assert mock.requests[-1]["target_text"] == "(deep)Hi."
         assert (await measure_http(http, mock.url, "One two.", dialect="nano-vllm")).audio_s == approx(2 * WORD_S)
+
+
+def test_each_config_admits_as_many_as_its_server_runs():
+    """The figures are the `max_num_seqs` of the sources that the mocks name."""
+    slots = {file.stem: load_config(file, {}, {}).engine.slots for file in CONFIGS.glob("*.toml")}
+    expected = {"cosyvoice": 8, "fish-speech": 4, "indextts": 4, "nano-vllm-voxcpm": 16, "voxcpm2": 8}
+    assert slots == expected | {"qwen3-tts": 64, "qwen3-tts-base": 64}
+    assert "NANOVLLM_MODEL_PATH=" in (CONFIGS / "nano-vllm-voxcpm.toml").read_text()
 
 
 @pytest.mark.parametrize("file", sorted(CONFIGS.glob("*.toml")), ids=lambda file: file.stem)

@@ -30,7 +30,9 @@ class Status:
         try:
             service = self._get_service()
         except RequestError as error:
-            return JSONResponse({"status": "unavailable", "message": error.message}, 503, {"Retry-After": "1"})
+            return _unavailable(error.message)
+        if outage := service.engine.capabilities.outage():
+            return _unavailable(outage)
         if request.scope["caller"] is None:
             return JSONResponse({"status": "healthy"})
         engine = service.engine
@@ -52,3 +54,7 @@ class Status:
         runtime = {"device": model.device, "fast_paths": model.fast_paths, "warnings": model.warnings}
         build = {"version": __version__, "commit": self._commit}
         return JSONResponse({**build, "model": model.model, **asdict(model.origin), **runtime})
+
+
+def _unavailable(message: str) -> Response:
+    return JSONResponse({"status": "unavailable", "message": message}, 503, {"Retry-After": "1"})

@@ -23,6 +23,7 @@ _log = logging.getLogger(__name__)
 _POLL_S = 0.05
 _LOG_BYTES = 2000
 _HOST = "127.0.0.1"
+_DOES_NOT_START = "llama-tts-server does not start; see the server's log"
 _EXIT_S = 0.5  # a crash closes its sockets a moment before it shows
 
 
@@ -70,10 +71,15 @@ class Program(Remote):
             self._keeper = asyncio.create_task(self._keep_running())
         await self._has_started.wait()
 
+    def outage(self) -> str | None:
+        if not self._has_started.is_set():
+            return "llama-tts-server is being started again"
+        return self.failure and _DOES_NOT_START
+
     async def exchange(self, body: bytes) -> AsyncGenerator[Chunk, None]:
         await self.start()
         if self.failure or not (process := self._process):
-            raise RequestError("internal", "llama-tts-server does not start; see the server's log")
+            raise RequestError("internal", _DOES_NOT_START)
         try:
             async with contextlib.aclosing(super().exchange(body)) as chunks:
                 async for chunk in chunks:

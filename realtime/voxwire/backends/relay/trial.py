@@ -19,7 +19,7 @@ class Trial(NamedTuple):
 
 async def trial(source: Source[VoiceT], voice: Voice) -> Trial:
     """The better of two, since the first may compile. A slow model is not heard to the end."""
-    order = Order(TRIAL_TEXT, source.prepare_voice(voice), Options(seed=0))
+    order = Order(TRIAL_TEXT, source.prepare_voice(voice), Options(seed=0, needs_seed=False))
     return min([await _once(source, order) for _ in range(2)])
 
 

@@ -46,6 +46,7 @@ class OpenAI:
     instructions: Literal["field", "brackets"] = "field"
     invents_speakers = False
     is_serial = False
+    slots = 64  # unless `engine.slots` is set
 
     def url(self, base: str) -> str:
         return base_url(base) + self.path
@@ -55,7 +56,12 @@ class OpenAI:
 
     def sampling(self, options: Options, max_audio_s: float) -> Fields:
         language = options.language or ""
-        return {"seed": options.seed, "language": _LANGUAGES.get(language.lower()[:3].rstrip("-_"), options.language)}
+        name = _LANGUAGES.get(language.lower()[:3].rstrip("-_"), options.language)
+        return {"seed": self.seed(options), "language": name}
+
+    def seed(self, options: Options) -> int | None:
+        """A server samples each seeded request apart from its batch, which is slower."""
+        return options.seed if options.needs_seed else None
 
     def cloning(self, reference: Recording | None, prompt: Recording | None, transcript: str | None) -> Fields:
         return {"ref_audio": f"data:audio/wav;base64,{_encoded(_only(reference, prompt))}", "ref_text": transcript}
@@ -70,13 +76,14 @@ class NanoVllm(OpenAI):
     options = frozenset({"cfg_value"})
     instructions = "brackets"
     invents_speakers = True
+    slots = 16  # its default NANOVLLM_SERVERPOOL_MAX_NUM_SEQS
 
     def body(self, text: str, fields: Mapping[str, object]) -> Fields:
         """Its own default guidance is weaker than everyone else's."""
         return {"cfg_value": _VOXCPM2_CFG_VALUE, **super().body(text, fields)}
 
     def sampling(self, options: Options, max_audio_s: float) -> Fields:
-        return {"seed": options.seed, "cfg_value": options.cfg_value}
+        return {"seed": self.seed(options), "cfg_value": options.cfg_value}
 
     def cloning(self, reference: Recording | None, prompt: Recording | None, transcript: str | None) -> Fields:
         fields: Fields = {"prompt_text": transcript if prompt else None}
@@ -104,10 +111,15 @@ class LlamaCppOmni(OpenAI):
     instructions = "brackets"
     invents_speakers = True
     is_serial = True  # Two requests at once would share one model's state.
+    slots = 8
+
+    def seed(self, options: Options) -> int:
+        """It reads a signed 32-bit seed, takes 0 for none, and would take 42 if the field were left out."""
+        return (options.seed % 2**31 or 2**31 - 1) if options.needs_seed else 0
 
     def sampling(self, options: Options, max_audio_s: float) -> Fields:
         return {
-            "seed": options.seed % 2**31,
+            "seed": self.seed(options),
             "cfg_value": options.cfg_value,
             "inference_timesteps": options.inference_timesteps,
             # Its own limit would cut a long sentence, and not say so.

@@ -18,7 +18,6 @@ from voxwire.errors import RequestError, SetupError, first_line
 from voxwire.text.description import NEUTRAL_DESCRIPTION
 from voxwire.text.names import is_safe_name
 
-_SLOTS, _SERIAL_SLOTS = 64, 8
 _USUAL_SOLVER_STEPS = 10
 _UNTRIED = Trial(rtf=0.0, sample_rate=48000, took_s=0.0)
 
@@ -46,6 +45,7 @@ async def _start(
     except RequestError as error:
         advice = '. If it only clones, set upstream.cloning = "required"' * (error.code == "invalid_request")
         raise SetupError(f"{remote.base} cannot speak: {error.message}{advice}") from error
+    remote.watch_health()
     return describe(remote, config, tried, slots, listed)
 
 
@@ -55,7 +55,7 @@ def describe(
     dialect, in_brackets = remote.dialect, remote.instructions == "brackets"
     invents_speakers = dialect.invents_speakers if config.invents_speakers is None else config.invents_speakers
     invents_speakers = invents_speakers and config.cloning == "optional"  # An anchor is a clone.
-    slots = slots or (_SERIAL_SLOTS if dialect.is_serial else _SLOTS)
+    slots = slots or dialect.slots
     capabilities = Capabilities(
         model="upstream",
         description=f"{remote.base}, {config.dialect}",
@@ -70,6 +70,7 @@ def describe(
         recovers=True,
         weights=hashlib.sha256(f"{base_url(remote.base)} {config.fields.get('model')}".encode()).hexdigest()[:16],
         device="remote",
+        outage=remote.outage,
     )
 
     def worker(options: Options) -> Worker:

@@ -7,6 +7,7 @@ import logging
 import time
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
+from functools import partial
 
 import httpx
 
@@ -14,6 +15,7 @@ from voxwire.backends.base import Recording, Voice
 from voxwire.backends.relay.source import Chunk, Order
 from voxwire.backends.upstream.clients import CONNECT_TIMEOUT_S, Clients
 from voxwire.backends.upstream.dialects import DIALECTS, Fields, base_url, refusal_reason
+from voxwire.backends.upstream.health import UNREACHABLE, Health
 from voxwire.backends.upstream.turns import Turns
 from voxwire.config import UpstreamConfig
 from voxwire.errors import Code, RequestError, first_line
@@ -31,7 +33,11 @@ _CODES: dict[int, Code] = {
     503: "overloaded",
     504: "timeout",
 }
-_ADVICE = {401: "upstream.api_key", 403: "upstream.api_key", 404: "upstream.url, dialect and fields"}
+_ADVICE = {
+    **dict.fromkeys((301, 302, 307, 308), "upstream.url: redirects are not followed"),
+    **dict.fromkeys((401, 403), "upstream.api_key"),
+    **dict.fromkeys((404, 405), "upstream.url, dialect and fields"),
+}
 _PROGRESS_S = 0.1  # of audio; a trickle of less does not put the timeout off
 _MAX_ERROR_BYTES = 1 << 16
 _UNNAMED = "default", "random", "anchor"
@@ -54,6 +60,16 @@ class Remote:
         self._turns = Turns() if self.dialect.is_serial else None
         # An idle connection would hold the one thread of a serial server.
         self._clients = Clients(self.base, config.api_key, keeps_alive=not self.dialect.is_serial)
+        self._health = Health(who)
+        self._watching: asyncio.Task[None] | None = None
+
+    def watch_health(self) -> None:
+        """Until it is closed. A serial server answers nothing else while it speaks."""
+        ask, turns = partial(self.get, "/health"), self._turns
+        self._watching = asyncio.create_task(self._health.watch(ask, lambda: bool(turns and turns.is_taken)))
+
+    def outage(self) -> str | None:
+        return self._health.outage
 
     def prepare_voice(self, voice: Voice) -> RemoteVoice:
         if self._config.cloning == "required" and not (voice.reference or voice.prompt) and voice.name in _UNNAMED:
@@ -69,10 +85,12 @@ class Remote:
             turn = self._turns.take(order.due_s) if self._turns else contextlib.nullcontext()
             async with turn, contextlib.aclosing(self.exchange(body)) as chunks:
                 async for chunk in chunks:
+                    self._health.note_audio()
                     yield chunk
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             _log.error("cannot reach %s: %s", self.base, first_line(error))
-            raise RequestError("overloaded", f"{self._who} cannot be reached; try again later") from error
+            self._health.note(UNREACHABLE)
+            raise RequestError("overloaded", f"{self._who} {UNREACHABLE}; try again later") from error
         except TimeoutError as error:
             raise RequestError("timeout", f"{self._who} sent no audio for {self._config.timeout_s:g} s") from error
         except httpx.HTTPError as error:
@@ -107,6 +125,9 @@ class Remote:
             return await client.get(base_url(self.base) + path, timeout=CONNECT_TIMEOUT_S)
 
     async def close(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+            await asyncio.wait([self._watching])
         await self._clients.close()
 
     async def _body(self, order: Order[RemoteVoice]) -> bytes:
@@ -135,7 +156,7 @@ class Remote:
         if code == "internal":
             _log.error("%s answered %d", self.base, status)
         # A refusal of our key may quote it.
-        reason = "" if status in (401, 403) else f": {refusal_reason(content)}"
+        reason = "" if status in (401, 403) or not content else f": {refusal_reason(content)}"
         advice = f" (see {_ADVICE[status]})" if status in _ADVICE else ""
         retry_after_s = int(wait[:4]) if wait.isdecimal() else None
         return RequestError(code, f"{self._who} answered {status}{reason}{advice}", retry_after_s=retry_after_s)

@@ -9,6 +9,10 @@ class Turns:
     def __init__(self) -> None:
         self._due_s: dict[asyncio.Event, float] = {}  # one for each slot at most, the holder's included
 
+    @property
+    def is_taken(self) -> bool:
+        return bool(self._due_s)
+
     @contextlib.asynccontextmanager
     async def take(self, due_s: float) -> AsyncIterator[None]:
         self._due_s[turn := asyncio.Event()] = due_s
