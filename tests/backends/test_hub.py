@@ -93,6 +93,13 @@ def test_a_folder_whose_download_was_cut_short_is_completed(start_hub):
     assert verified_origin(as_a_folder()).checksums == CHECKSUMS
 
 
+def test_a_cache_that_cannot_be_written_is_not_blamed_on_the_network(start_hub):
+    start_hub("plain")
+    Path(constants.HF_HUB_CACHE).touch()
+    with pytest.raises(SetupError, match="The cache cannot be written: set HF_HOME"):
+        file_by_file()
+
+
 def test_a_users_own_links_into_the_cache_are_followed(start_hub, tmp_path):
     start_hub("xet")
     weights, _ = file_by_file()

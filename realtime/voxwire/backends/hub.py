@@ -1,5 +1,6 @@
 """Downloads from the Hugging Face hub, at pinned revisions, and checksums."""
 
+import errno
 import hashlib
 import logging
 import re
@@ -24,6 +25,7 @@ _KNOWN_SHA256 = {
 # A cache without symlinks forgets each file's ETag, so we keep it in this folder, beside `snapshots`.
 _ETAGS_FOLDER = "voxwire-etags-1"
 _MAX_GIT_FILE_BYTES = 10 << 20  # The hub keeps larger files outside Git.
+_CACHE_ERRNOS = errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.ENOSPC, errno.EDQUOT
 
 
 def download(repository: str, filename: str, revision: str | None = None) -> Path:
@@ -57,8 +59,11 @@ def download_folder(name: str) -> Path:
 
 
 def _unavailable(what: str, error: Exception) -> SetupError:
-    advice = "Check the name and the network, or pass a folder as --checkpoint."
-    return SetupError(f"cannot download {what}: {first_line(error)} {advice}")
+    advice = "Check the name and the network"
+    if isinstance(error, OSError) and error.errno in _CACHE_ERRNOS:
+        advice = "The cache cannot be written: set HF_HOME to a folder of yours that has room"
+    cause = first_line(error).removesuffix(".")
+    return SetupError(f"cannot download {what}: {cause}. {advice}, or pass a folder as --checkpoint.")
 
 
 def _keep_etags(repository: str, files: list[Path]) -> None:
