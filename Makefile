@@ -2,18 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install
 PIP := $(INSTALL) --constraint constraints.txt
+WRONG_PYTHON = The pinned packages have wheels for Python 3.11 to 3.14 only. Name such a Python: make PYTHON=python3.13
 STOP_IF_CHROMIUM = for name in "$${CHROMIUM:-chromium}" chromium-browser google-chrome; do command -v "$$name" && exit; done
 
 # Packages are installed uncompiled, to save time. Without this, every process would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve test install browser nginx chromium
+.PHONY: serve test install browser programs nginx chromium
 
 # Flags go in ARGS: make serve ARGS="--port 9000"
 serve: .venv/serve.stamp
 	$(BIN)/voxwire serve $(ARGS)
 
-test: install browser nginx
+test: install browser programs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --num-workers 2
@@ -26,22 +27,27 @@ install: .venv/install.stamp
 browser: install chromium
 	@$(STOP_IF_CHROMIUM); $(BIN)/playwright install chromium
 
-# After nginx, since apt runs one at a time.
-chromium: nginx
+# After the other programs, since apt runs one at a time.
+chromium: programs
 	@$(STOP_IF_CHROMIUM); \
 	if [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; then \
 		apt-get update && apt-get install --yes chromium; \
 	fi
 
-# One test runs configs/nginx.conf.
-nginx:
-	@PATH="$$PATH:/usr/sbin"; command -v nginx && exit; \
-	command -v apt-get >/dev/null || { echo "The tests need nginx: install it, and run this again."; exit 1; }; \
+nginx: programs
+
+# One test runs configs/nginx.conf, and one bundles voxwire.js with esbuild.
+programs:
+	@PATH="$$PATH:/usr/sbin"; missing=; \
+	for name in nginx esbuild; do command -v $$name || missing="$$missing $$name"; done; \
+	[ -n "$$missing" ] || exit 0; \
 	as_root=$$([ "$$(id -u)" = 0 ] || echo sudo); \
-	$$as_root apt-get update && $$as_root apt-get install --yes nginx-light
+	command -v apt-get >/dev/null && $$as_root apt-get update \
+		&& $$as_root apt-get install --yes $$(echo $$missing | sed s/nginx/nginx-light/) \
+		|| { echo "The tests need these programs:$$missing. Install them, and run this again."; exit 1; }
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "voxwire needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("$(WRONG_PYTHON)")'
 	$(PYTHON) -m venv .venv
 
 .venv/serve.stamp: pyproject.toml constraints.txt | $(BIN)/pip
