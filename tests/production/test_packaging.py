@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -20,7 +21,9 @@ def test_an_install_serves_speech_and_the_page_away_from_the_checkout(tmp_path, 
     monkeypatch.chdir(tmp_path)
     if source == "wheel":
         pip("wheel", ROOT, "--wheel-dir", tmp_path)
-    pip("install", next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}"), "--target", site := tmp_path / "site")
+    in_the_manual = re.search(r"'(voxwire\S* @ git\+.+?)'", (ROOT / "docs/deployment.md").read_text())[1]
+    from_git = in_the_manual.replace("/path/to/clone", ROOT.as_uri().removeprefix("file://"))
+    pip("install", next(tmp_path.glob("*.whl"), from_git), "--target", site := tmp_path / "site")
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
     assert (site / "voxwire/COMMIT").read_text() == commit
     (site / "voxwire/COMMIT").write_text("installed")  # So the checkout cannot be answering in its place.
