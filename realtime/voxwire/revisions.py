@@ -1,6 +1,7 @@
 """The revision of each hub repository that voxwire was built against."""
 
 from pathlib import Path
+from typing import Any
 
 _PINNED = {
     "openbmb/VoxCPM2": "32279effe8c19989596f05d353d1447f51d9e915",
@@ -18,3 +19,24 @@ def revision_of(name: str) -> tuple[str, str | None]:
         return name, None
     repository, _, revision = name.partition("@")
     return repository, revision or _PINNED.get(repository)
+
+
+def pretrained_source(name: str) -> dict[str, Any]:
+    """The arguments with which `transformers` loads a model: at its revision, and from the cache if the hub is away.
+
+    Left to itself, `transformers` retries for minutes on optional files that the model never had.
+    """
+    repository, revision = revision_of(name)
+    is_local = Path(repository).expanduser().exists() or not _hub_answers(repository, revision)
+    return {"pretrained_model_name_or_path": repository, "revision": revision, "local_files_only": is_local}
+
+
+def _hub_answers(repository: str, revision: str | None) -> bool:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+    from huggingface_hub.errors import HfHubHTTPError
+
+    try:
+        get_hf_file_metadata(hf_hub_url(repository, "config.json", revision=revision))
+    except Exception as error:
+        return isinstance(error, HfHubHTTPError)  # A refusal is an answer, and the download will explain it.
+    return True

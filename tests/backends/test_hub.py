@@ -11,7 +11,7 @@ from huggingface_hub import constants, scan_cache_dir
 from tests.backends.small_hub import serving_hub
 from voxwire.backends.hub import download, download_folder, verified_origin
 from voxwire.errors import SetupError
-from voxwire.revisions import revision_of
+from voxwire.revisions import pretrained_source, revision_of
 
 COMMIT, WEIGHTS = "c0" * 20, "en/weights.safetensors"
 FILES = {WEIGHTS: b"weights" * 1000, "config.json": b"{}"}
@@ -85,6 +85,15 @@ def test_a_full_cache_needs_no_network(start_hub, layout, fetch):
     hub.server_close()
     assert fetch() == files
     assert verified_origin(files).checksums == CHECKSUMS
+
+
+def test_transformers_is_kept_from_retrying_while_the_hub_is_away(start_hub):
+    hub = start_hub("plain")
+    online = {"pretrained_model_name_or_path": "some/model", "revision": COMMIT, "local_files_only": False}
+    assert pretrained_source(f"some/model@{COMMIT}") == online
+    hub.shutdown()
+    hub.server_close()
+    assert pretrained_source(f"some/model@{COMMIT}") == online | {"local_files_only": True}
 
 
 def test_a_folder_whose_download_was_cut_short_is_completed(start_hub):

@@ -10,7 +10,7 @@ import transformers
 from voxwire.audio.pcm import Samples
 from voxwire.audio.resampler import resample
 from voxwire.errors import SetupError, first_line
-from voxwire.revisions import revision_of
+from voxwire.revisions import pretrained_source
 
 _RATE = 16000
 _WINDOW_S = 30
@@ -26,12 +26,10 @@ class Whisper:
         library: Any = transformers
         library.logging.set_verbosity_error()
         library.logging.disable_progress_bar()
-        repository, revision = revision_of(name)
+        source = pretrained_source(name)
         try:
-            self._processor = library.WhisperProcessor.from_pretrained(repository, revision=revision)
-            self._model = library.WhisperForConditionalGeneration.from_pretrained(
-                repository, revision=revision, dtype=torch.float32
-            ).eval()
+            self._processor = library.WhisperProcessor.from_pretrained(**source)
+            self._model = library.WhisperForConditionalGeneration.from_pretrained(**source, dtype=torch.float32).eval()
         except Exception as error:
             raise SetupError(f"cannot load the Whisper model {name}: {first_line(error)}") from error
         tokenizer = self._processor.tokenizer
