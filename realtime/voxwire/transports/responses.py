@@ -95,6 +95,12 @@ async def unless_client_leaves(work: Coroutine[Any, Any, None], receive: Receive
     await until_one_ends(work, watch())
 
 
+async def send_body(send: Send, piece: bytes, timeout_s: float, has_more: bool = True) -> None:
+    """A send has no timeout of its own."""
+    async with asyncio.timeout(timeout_s):
+        await send({"type": "http.response.body", "body": piece, "more_body": has_more})
+
+
 async def read_body(request: Request, max_bytes: int) -> bytes:
     too_large, body = RequestError("too_large", f"the body is over the limit of {max_bytes} bytes"), bytearray()
     if (declared := request.headers.get("content-length", "")).isdecimal() and int(declared[:20]) > max_bytes:

@@ -4,9 +4,13 @@ import asyncio
 import base64
 import contextlib
 import io
+import json
+import math
+from collections.abc import Iterator
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from voxwire.audio.encode import MEDIA_TYPES
 from voxwire.backends.base import Voice
@@ -17,10 +21,11 @@ from voxwire.transports.http.context import Context
 from voxwire.transports.http.requests import MAX_BODY_BYTES, BatchRequest, SpeechItem, json_object, parse
 from voxwire.transports.http.speech import checked_input
 from voxwire.transports.http.synthesis import Synthesis
-from voxwire.transports.responses import GENERATED, read_body, unless_client_leaves
+from voxwire.transports.responses import GENERATED, read_body, send_body, unless_client_leaves
 
 # All of a batch's audio is in memory at once, and pauses or a low speed make much of little text.
 _MAX_CHARS, _MAX_PCM_BYTES = 10_000, 96 * 1024 * 1024
+_PIECE_BYTES = 3 * 65536  # a multiple of three, so that pieces of base64 can be joined
 _VOICE_FIELDS = ("voice", "speaker", "ref_audio", "ref_text", "references", "prompt_audio", "prompt_text")
 
 
@@ -60,7 +65,7 @@ async def create_batch(context: Context, request: Request) -> Response:
                 await synthesis.save(file := io.BytesIO(), reserve)
         except RequestError as error:
             return {"index": index, "status": "error", "error": error.message}
-        audio = {"audio_data": base64.b64encode(file.getvalue()).decode(), "media_type": MEDIA_TYPES[plan.format]}
+        audio = {"audio_data": file.getvalue(), "media_type": MEDIA_TYPES[plan.format]}
         extras = {
             "sample_rate": plan.sample_rate,
             "voice": plan.voice.name,
@@ -83,10 +88,39 @@ async def create_batch(context: Context, request: Request) -> Response:
     await unless_client_leaves(run(), request.receive)
     succeeded = sum(result["status"] == "success" for result in results)
     counts = {"total": len(results), "succeeded": succeeded, "failed": len(results) - succeeded}
-    return JSONResponse(
-        {"id": batch_id, "results": results, **counts},
-        headers={"X-Sample-Rate": str(batch.sample_rate or context.sample_rate)} | GENERATED,
-    )
+    headers = {"X-Sample-Rate": str(batch.sample_rate or context.sample_rate)} | GENERATED
+    return _Answer({"id": batch_id, **counts}, results, headers, context.send_timeout_s)
+
+
+class _Answer(Response):
+    """JSON that is written a piece at a time. To encode all of its audio at once would make other listeners stutter."""
+
+    def __init__(self, summary: Event, results: list[Event], headers: dict[str, str], send_timeout_s: float) -> None:
+        self._parts, self._send_timeout_s = list(_parts(summary, results)), send_timeout_s
+        size = sum(len(part) if isinstance(part, str) else 4 * math.ceil(len(part) / 3) for part in self._parts)
+        super().__init__(headers=headers | {"Content-Length": str(size)}, media_type="application/json")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        for part in self._parts:
+            for start in range(0, len(part), _PIECE_BYTES):
+                piece = part[start : start + _PIECE_BYTES]
+                encoded = piece.encode() if isinstance(piece, str) else base64.b64encode(piece)
+                await send_body(send, encoded, self._send_timeout_s)
+                await asyncio.sleep(0)
+        await send_body(send, b"", self._send_timeout_s, has_more=False)
+
+
+def _parts(summary: Event, results: list[Event]) -> Iterator[str | bytes]:
+    """The answer's JSON, as ASCII text and, in between, the audio that has yet to become base64."""
+    yield f'{json.dumps(summary)[:-1]}, "results": ['
+    for index, result in enumerate(results):
+        fields = json.dumps({name: value for name, value in result.items() if name != "audio_data"})
+        yield ", " * bool(index)
+        yield from (
+            (f'{fields[:-1]}, "audio_data": "', result["audio_data"], '"}') if "audio_data" in result else [fields]
+        )
+    yield "]}"
 
 
 def _names_a_voice(item: Event) -> bool:

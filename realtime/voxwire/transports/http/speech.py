@@ -7,6 +7,7 @@ import io
 import json
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -20,7 +21,7 @@ from voxwire.session.session import Session
 from voxwire.transports.http.context import Context
 from voxwire.transports.http.requests import MAX_BODY_BYTES, SpeechItem, SpeechRequest, json_object, parse
 from voxwire.transports.http.synthesis import PARTIAL_AUDIO, Plan, Synthesis
-from voxwire.transports.responses import GENERATED, error_body, read_body, unless_client_leaves
+from voxwire.transports.responses import GENERATED, error_body, read_body, send_body, unless_client_leaves
 
 _MAX_TIMESTAMPS_BYTES = 8000  # aiohttp refuses a header of over 8,190; configs/nginx.conf makes room for this
 _MAX_TIMESTAMPED_CHARS = 1000  # the header of a longer text would not fit
@@ -80,10 +81,7 @@ class _Speech(Response):
             await unless_client_leaves(self._send_all(form(synthesis), send), receive)
 
     async def _send_all(self, pieces: AsyncIterator[bytes], send: Send) -> None:
-        async def write(piece: bytes, has_more: bool = True) -> None:
-            async with asyncio.timeout(self._context.send_timeout_s):
-                await send({"type": "http.response.body", "body": piece, "more_body": has_more})
-
+        write = partial(send_body, send, timeout_s=self._context.send_timeout_s)
         first = await anext(pieces)
         if self._is_streamed:
             first_packet_ms = 1000 * (time.monotonic() - self._started_s)
@@ -116,6 +114,7 @@ class _Speech(Response):
             file.seek(0)
             while piece := file.read(_FILE_PIECE_BYTES):
                 yield piece
+                await asyncio.sleep(0)  # A fast reader of a long file must not keep other sessions waiting.
 
 
 def _timestamps_header(words: list[Event]) -> dict[str, str]:
