@@ -6,9 +6,11 @@ from pathlib import Path
 
 
 def settle_collector() -> None:
-    """Once the model is warm. Every listener waits for a full collection, so each must be short."""
-    gc.freeze()  # One over torch's objects takes a tenth of a second.
-    gc.set_threshold(700, 5, 1)  # Each call that ends leaves nearly a megabyte in cycles.
+    """Call this once the model is warm, so that managing memory costs listeners as little time as it can."""
+    gc.freeze()  # A full collection over torch's objects would take a tenth of a second.
+    # Once glibc has freed one large block, it keeps blocks up to that size for reuse: see M_MMAP_THRESHOLD in
+    # mallopt(3). Otherwise each batch of audio would get fresh pages from the kernel, which costs more than its work.
+    bytes(16 << 20)
 
 
 def peak_memory_mb() -> dict[str, int | None]:
