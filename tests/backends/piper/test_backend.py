@@ -1,5 +1,9 @@
+import contextlib
+import errno
 import itertools
 import json
+import os
+import resource
 import shutil
 
 import numpy as np
@@ -16,7 +20,7 @@ from voxwire.backends.piper.backend import PiperBackend
 from voxwire.backends.piper.files import find_voice
 from voxwire.backends.piper.windows import WindowPlan
 from voxwire.bench.prompts import PROMPTS
-from voxwire.errors import SetupError
+from voxwire.errors import RequestError, SetupError
 from voxwire.text.segments import Segment
 
 
@@ -167,3 +171,36 @@ def test_a_voice_that_cannot_be_used_says_why(tmp_path):
     shutil.copy(f"{find_voice(None)}.json", tmp_path / "a.onnx.json")
     with pytest.raises(SetupError, match="not an ONNX model"):
         PiperBackend(find_voice(str(tmp_path)), threads=1)
+
+
+def test_with_every_descriptor_taken_it_still_says_every_word(piper):
+    def phonemes():  # The second word needs another dictionary.
+        return [script.phonemes for script in piper.open(Segment("Hello, नमस्ते."), 0, Options(0)).pending]
+
+    expected, limits = phonemes(), resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(limits[0], 1024), limits[1]))
+        with contextlib.suppress(OSError):
+            while True:
+                stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        starved = phonemes()
+    assert starved == expected != []
+
+
+def test_without_its_dictionary_espeak_is_an_error_and_not_silence(piper, monkeypatch):
+    assert not piper.open(Segment("^"), 0, Options(0)).pending
+    monkeypatch.setattr("piper.espeakbridge.get_phonemes", lambda _: [("", ".", True)])  # as it answers then
+    with pytest.raises(RuntimeError, match="cannot read its dictionary"):
+        piper.open(Segment("Hello."), 0, Options(0))
+
+
+def test_if_the_spare_descriptors_are_taken_the_utterance_is_refused(piper, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.open", refuse)
+        with pytest.raises(RequestError, match="Too many open files"):
+            piper.open(Segment("Hello."), 0, Options(0))
+    assert piper.open(Segment("Hello."), 0, Options(0)).pending

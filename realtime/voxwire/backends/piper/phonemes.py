@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from piper import PhonemeType, PiperConfig, PiperVoice, espeakbridge
 
+from voxwire.backends.piper.descriptors import spare_descriptors
 from voxwire.backends.piper.timing import owners_of
 from voxwire.errors import SetupError
 from voxwire.text.segments import Segment
@@ -40,9 +41,13 @@ class Phonemizer:
         self._voice = PiperVoice(session=cast(Any, None), config=self.config)
 
     def scripts(self, segment: Segment) -> list[Script]:
-        sentences, words = self._sentences(segment.spoken), words_of(segment)
+        words = words_of(segment)
+        with spare_descriptors():
+            sentences, each_alone = self._sentences(segment.spoken), [self._alone(word) for word in words]
+        if words and not sentences and not self._has_dictionary():
+            raise RuntimeError(f"espeak cannot read its dictionary for {self.config.espeak_voice}")
         spoken = [phoneme for sentence in sentences for phoneme in (*sentence, " ")]
-        owners = owners_of(spoken, words, [self._alone(word) for word in words])
+        owners = owners_of(spoken, words, each_alone)
         scripts, start = list[Script](), 0
         for phonemes in sentences:
             own = owners[start : start + len(phonemes)]
@@ -74,6 +79,11 @@ class Phonemizer:
                 phonemes = phonemes[cut:]
             pieces.append(phonemes)
         return [piece for piece in pieces if any(phoneme.isalnum() for phoneme in piece)]
+
+    def _has_dictionary(self) -> bool:
+        """Some texts do have no phonemes. Without its dictionary, espeak has none for any."""
+        is_espeak = self.config.phoneme_type == PhonemeType.ESPEAK
+        return not is_espeak or any(clause[0] for clause in espeakbridge.get_phonemes("a 1"))
 
     def _alone(self, word: Word) -> list[str]:
         text = _RAW_PHONEME_BRACKETS.sub(" ", word.said)
