@@ -27,6 +27,7 @@ _log = logging.getLogger(__name__)
 _READABLE_MESSAGES = 4
 _FROZEN_MARGIN_S = 30.0
 _MAX_OPEN_FILES = 65536
+_OWN_FILES = 64  # for the model, the voices and the event loop
 
 
 class _Uvicorn(uvicorn.Server):
@@ -66,7 +67,7 @@ class Server:
         """As the whole of a process."""
         # The engine and the event loop share the GIL; the default lets either hold it for 5 ms.
         sys.setswitchinterval(0.0005)
-        _allow_many_sockets()
+        _allow_many_sockets(self._config.limits.max_connections)
         with asyncio.Runner(loop_factory=self._uvicorn.config.get_loop_factory()) as runner:
             loop = runner.get_loop()
             for number in (signal.SIGTERM, signal.SIGINT):
@@ -133,12 +134,20 @@ class Server:
         self.ready.set()
 
 
-def _allow_many_sockets() -> None:
+def _allow_many_sockets(max_connections: int) -> None:
     """The usual soft limit is 1,024, which would be met before `limits.max_connections`."""
     if sys.platform != "win32":
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = _MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MAX_OPEN_FILES)
+        needed = max_connections + _OWN_FILES
+        wanted = max(needed, _MAX_OPEN_FILES)
+        wanted = wanted if hard == resource.RLIM_INFINITY else min(hard, wanted)
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+        if (limit := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) != resource.RLIM_INFINITY and limit < needed:
+            _log.warning(
+                "the limit on open files is %d, and limits.max_connections = %d needs %d, so connections will be "
+                "dropped before that: raise it with ulimit -n, or lower the setting",
+                *(limit, max_connections, needed),
+            )

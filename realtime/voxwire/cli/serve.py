@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from voxwire.cli.flags import add_server_flags, config_from
 from voxwire.errors import EngineLost
 from voxwire.monitoring.logs import configure_logs
+from voxwire.monitoring.outlets import finish_output
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,5 +24,6 @@ def run(arguments: Namespace) -> int:
         Server(config, Application(config)).run()
     except EngineLost:
         logging.shutdown()
+        finish_output()
         os._exit(1)  # Python would wait for the model's threads, which may never end.
     return 0

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from voxwire.config import LogConfig
+from voxwire.monitoring.outlets import unblock_output
 
 # These come from the device and the system. Other kinds tend to quote their input, which may be a user's text.
 _SAFE_TO_QUOTE = RuntimeError, MemoryError, OSError
@@ -18,6 +19,7 @@ def log_event(log: logging.Logger, event: str, fields: dict[str, Any]) -> None:
 
 
 def configure_logs(config: LogConfig) -> None:
+    unblock_output()
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(config))
     logging.basicConfig(handlers=[handler], force=True)

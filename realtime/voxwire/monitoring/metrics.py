@@ -1,12 +1,15 @@
 """Prometheus metrics. Their names and labels are public."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
 
 from voxwire.errors import Code
 from voxwire.memory import vram_bytes
+from voxwire.monitoring.outlets import dropped_lines
 
 _TRANSPORTS = "websocket", "webrtc", "http"
 _REASONS = "complete", "cancelled", "length_limit", "error"
@@ -15,10 +18,16 @@ _RTFS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10
 _BATCH_SIZES = 1, 2, 4, 8, 16, 32, 64, 128, 256, 512
 
 
+class _DroppedLines(Collector):
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        yield CounterMetricFamily("voxwire_log_lines_dropped", "Lines of output that nobody read", dropped_lines())
+
+
 class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
+        self.registry.register(_DroppedLines())
         self._latencies = {
             f"{name}_ms": self._histogram(f"{name}_seconds", meaning, _LATENCIES_S, "transport")
             for name, meaning in (
