@@ -1,5 +1,7 @@
 import gc
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 from urllib.parse import quote, unquote
 
 import pytest
@@ -11,6 +13,7 @@ from voxwire.backends.base import Kind
 from voxwire.backends.catalog import load_backend
 from voxwire.backends.voxcpm2.voice import Clip
 from voxwire.bench.call import calling
+from voxwire.cli import main
 from voxwire.config import Config
 from voxwire.engine.warm_up import warm_up
 
@@ -108,6 +111,13 @@ async def test_a_model_that_cannot_clone_keeps_the_upload_and_says_so(http, tmp_
             assert (await speak(http, url, **fields)).json()["error"]["code"] == "unsupported"
     async with serving(FakeBackend(clones=True), data_dir=str(tmp_path)) as url:
         assert (await speak(http, url, voice="mine")).headers["X-Voice"] == "mine"
+
+
+def test_the_command_names_an_answer_that_is_not_voxwires(capsys):
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as proxy:  # It refuses everything, in HTML.
+        Thread(target=proxy.handle_request, daemon=True).start()
+        assert main(["voices", "list", "--url", f"127.0.0.1:{proxy.server_port}"]) != 0
+    assert "answered 501 Unsupported method ('GET'), but not as voxwire does" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["声音", "نام‌ها", "a b?#%.wav", "CON", "..a", "山田\u3000太郎", "a\u00a0b"])
