@@ -1,6 +1,7 @@
 // The voxwire client: one API over WebSocket and WebRTC. Only this module's exports are public.
 
 import { VoxwireError } from "./client/error.js";
+import { SAMPLE_RATE } from "./client/player.js";
 import { Playhead } from "./client/playhead.js";
 import { openWebRtc } from "./client/webrtc.js";
 import { openWebSocket } from "./client/websocket.js";
@@ -13,24 +14,39 @@ const TICK_MS = 10; // a timer, since animation frames stop in a hidden tab
 const MAX_PIECE_CHARS = 8000; // a data channel's messages hold 64 kB
 
 /** Call it from a click or a key press: browsers allow sound only then. */
-export async function connect({ url = new URL(".", import.meta.url), transport = "websocket", token } = {}) {
+export async function connect({ url = whereThisCameFrom(), transport = "websocket", token } = {}) {
   if (!Object.hasOwn(TRANSPORTS, transport)) {
     throw new VoxwireError("invalid_request", `transport must be "websocket" or "webrtc", got "${transport}"`);
   }
-  const base = new URL(url, location.href);
+  return Client._open(TRANSPORTS[transport], baseOf(url), token);
+}
+
+/** A bundle or a file on a disk may have no address. */
+function whereThisCameFrom() {
+  return /^https?:/.test(import.meta.url) ? new URL(".", import.meta.url) : undefined;
+}
+
+function baseOf(url) {
+  let base = null;
+  try {
+    if (url !== undefined) base = new URL(String(url).replace(/^ws(s?):/, "http$1:"), globalThis.location?.href);
+  } catch {} // It is refused below.
+  if (!/^https?:$/.test(base?.protocol)) {
+    throw new VoxwireError("invalid_request", `url must be the server's, like "http://127.0.0.1:8091", got ${url}`);
+  }
   base.pathname = base.pathname.replace(/\/?$/, "/");
-  return Client._open(TRANSPORTS[transport], base, token);
+  return base;
 }
 
 class Client extends EventTarget {
   /** The server's `ready` event. */
   ready = null;
-  /** An AudioNode that carries what is heard, for recording or analysis. */
+  /** An AudioNode that carries what is heard, for recording or analysis. Node has none. */
   output = null;
   /** On WebRTC, the address that a backend controls this call through. */
   callUrl = null;
 
-  #context = new AudioContext({ sampleRate: 48000 });
+  #context = globalThis.AudioContext && new AudioContext({ sampleRate: SAMPLE_RATE });
   #closing = new AbortController();
   #link = null;
   #playhead = new Playhead((type, detail) => this.#emit(type, detail));
@@ -39,6 +55,7 @@ class Client extends EventTarget {
   #cancels = [];
   #isReady = deferred();
   #lost = null;
+  #farewell = null; // the message of the server's latest event, if that was an error about the whole session
 
   static async _open(openLink, base, token) {
     const client = new Client();
@@ -49,20 +66,24 @@ class Client extends EventTarget {
   /** Queue an utterance. With `more: true`, follow it with `append`s and an `end`. */
   speak(text = "", { more = false, ...options } = {}) {
     const id = `js-${Math.random().toString(36).slice(2)}`;
+    const refusal = this.#refusalOfLong(text);
+    const send = (message) => refusal || this.#send(message);
     const append = (piece) => {
       for (let at = 0; at < piece.length; at += MAX_PIECE_CHARS) {
-        this.#send({ type: "append", id, text: piece.slice(at, at + MAX_PIECE_CHARS) });
+        send({ type: "append", id, text: piece.slice(at, at + MAX_PIECE_CHARS) });
       }
     };
     const isLong = text.length > MAX_PIECE_CHARS;
     const opening = isLong ? { text: "", more: true } : { text, more };
-    this.#send({ marks: true, ...options, sample_rate: this.#context.sampleRate, type: "speak", id, ...opening });
+    send({ marks: true, ...options, sample_rate: SAMPLE_RATE, type: "speak", id, ...opening });
     const done = deferred();
     this.#open.set(id, done);
-    const end = () => this.#send({ type: "end", id });
+    const refused = { type: "done", id, reason: "error", audio_ms: 0, timing: null, error: refusal };
+    if (refusal) queueMicrotask(() => this.#onEvent(refused));
+    const end = () => void send({ type: "end", id });
     if (isLong) append(text);
     if (isLong && !more) end();
-    return { id, done: done.promise, append, end, flush: () => this.#send({ type: "flush", id }) };
+    return { id, done: done.promise, append, end, flush: () => void send({ type: "flush", id }) };
   }
 
   /** Stop everything. Resolves to the `cancelled` event, whose `heard_text` is what the listener got to hear. */
@@ -75,14 +96,25 @@ class Client extends EventTarget {
   }
 
   close() {
+    // Nobody need be waiting for an utterance that was cut on purpose, and Node exits on an unhandled rejection.
+    for (const { promise } of this.#open.values()) promise.catch(() => {});
     this.#end(new VoxwireError("connection", "The connection was closed."), false);
+  }
+
+  /** The server gets a long text in pieces, so it would begin to speak, and then refuse it with a partial count. */
+  #refusalOfLong(text) {
+    const limit = this.ready.limits.max_text_chars;
+    const chars = text.length > Math.max(limit, MAX_PIECE_CHARS) ? [...text].length : 0;
+    if (chars <= limit || this.#lost) return null;
+    return { code: "too_large", message: `the text has ${chars} characters, and the limit is ${limit}` };
   }
 
   async #connect(openLink, base, token) {
     let stage = "The browser did not allow sound. Connect from a click or a key press.";
     const deadline = setTimeout(() => this.#end(new VoxwireError("connection", stage), false), CONNECT_TIMEOUT_MS);
     const opening = async () => {
-      await this.#context.resume();
+      await this.#context?.resume();
+      stage = `voxwire at ${base} did not answer within ${CONNECT_TIMEOUT_MS / 1000} s.`;
       this.#link = await openLink({
         base,
         token,
@@ -92,7 +124,7 @@ class Client extends EventTarget {
         ifStuck: (message) => (stage = message),
         onEvent: (event) => this.#onEvent(event),
         onAudio: (detail) => this.#emit("audio", detail),
-        onLost: (error) => this.#end(error, true),
+        onLost: (error) => this.#onLost(error),
       });
       ({ output: this.output, callUrl: this.callUrl = null } = this.#link);
     };
@@ -106,7 +138,13 @@ class Client extends EventTarget {
     }
   }
 
+  #onLost(error) {
+    const farewell = this.#farewell && `The server closed the connection: ${this.#farewell}.`;
+    this.#end(farewell ? new VoxwireError("connection", farewell) : error, true);
+  }
+
   #onEvent(event) {
+    this.#farewell = event.type === "error" && !event.id && event.code !== "invalid_request" ? event.message : null;
     if (event.type === "ready") {
       this.ready = event;
       this.#isReady.resolve();
@@ -146,7 +184,7 @@ class Client extends EventTarget {
     clearInterval(this.#timer);
     this.#playhead.clear();
     this.#closing.abort();
-    this.#context.close();
+    this.#context?.close();
     for (const waiter of [this.#isReady, ...this.#open.values(), ...this.#cancels]) waiter.reject(error);
     this.#emit("close", isUnexpected ? error : null);
   }

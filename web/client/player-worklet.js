@@ -1,4 +1,5 @@
 // Plays queued samples back to back on the audio thread, and reports when each stretch starts and stops.
+// A bundled client of any version loads this file from the server, so its messages must stay as they are.
 
 const PREBUFFER_FRAMES = 0.05 * sampleRate;
 const FADE_FRAMES = 0.01 * sampleRate;

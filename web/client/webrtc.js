@@ -1,27 +1,43 @@
 // Audio over a WebRTC track, controlled by a data channel.
 
-import { unreachable, VoxwireError } from "./error.js";
+import { connectionLost, VoxwireError, whyUnreachable } from "./error.js";
 
 const STATS_MS = 200;
 const GATHER_TIMEOUT_MS = 2000;
 const OPUS_DELAY_MS = 6.5;
+const SILENT_TICKS = 5; // of STATS_MS; the server sends a packet every 20 ms, even when it has nothing to say
+const PROBE_TIMEOUT_MS = 4000;
+const HANG_UP_TIMEOUT_MS = 1000;
 
 export async function openWebRtc({ base, token, context, signal, playhead, ifStuck, onEvent, onLost }) {
+  if (!globalThis.RTCPeerConnection) throw new VoxwireError("unsupported", "There is no WebRTC here. Use WebSocket.");
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const request = (url, options) =>
-    fetch(url, { signal, headers, ...options }).catch(() => {
-      throw unreachable(base);
-    });
   const endpoint = new URL("v1/webrtc", base);
-  ifStuck(unreachable(base).message);
+  const request = (url, options) =>
+    fetch(url, { signal, headers, ...options }).catch(async () => {
+      throw await whyUnreachable(base, signal, `voxwire answers at ${base}, but not at ${endpoint}.`);
+    });
   const iceServers = iceServersIn((await request(endpoint, { method: "OPTIONS" })).headers.get("Link"));
   const peer = new RTCPeerConnection({ iceServers, bundlePolicy: "max-bundle" });
-  signal.addEventListener("abort", () => peer.close());
+  let callUrl = null;
+  let isOver = false; // The server has ended the call, or is gone.
+  const hangUp = async () => {
+    // Closing the peer ends the call too, so the request goes first, or it would find no call.
+    const options = { method: "DELETE", headers, keepalive: true, signal: AbortSignal.timeout(HANG_UP_TIMEOUT_MS) };
+    if (callUrl && !isOver) await fetch(callUrl, options).catch(() => {});
+    peer.close();
+  };
+  const lose = (error) => {
+    isOver = true;
+    onLost(error);
+  };
+  signal.addEventListener("abort", hangUp);
   const { receiver } = peer.addTransceiver("audio", { direction: "recvonly" });
   const channel = peer.createDataChannel("voxwire");
   const delay = watchDelay(receiver, signal);
 
   channel.onmessage = ({ data }) => {
+    if (signal.aborted) return;
     const event = JSON.parse(data);
     if (event.type === "playing") {
       playhead.play(event.id, event.audio_ms, performance.now() + delay.ms + 1000 * (context.outputLatency ?? 0));
@@ -31,10 +47,19 @@ export async function openWebRtc({ base, token, context, signal, playhead, ifStu
   const blocked =
     "The WebRTC call did not connect. UDP may be blocked, or the server may need webrtc.public_address " +
     "or a TURN server. WebSocket works without them.";
-  channel.onclose = () => onLost(new VoxwireError("connection", "The server ended the call."));
+  channel.onclose = () => lose(new VoxwireError("connection", "The server ended the call."));
+  let hasConnected = false;
   peer.onconnectionstatechange = () => {
-    if (peer.connectionState === "failed") onLost(new VoxwireError("connection", blocked));
+    hasConnected ||= peer.connectionState === "connected";
+    if (peer.connectionState !== "failed") return;
+    onLost(hasConnected ? connectionLost() : new VoxwireError("connection", blocked));
   };
+  const answersHttp = () =>
+    fetch(endpoint, { method: "OPTIONS", headers, signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) }).then(
+      (response) => response.status < 500,
+      () => false,
+    );
+  watchSilence(receiver, signal, answersHttp, () => lose(connectionLost()));
 
   await peer.setLocalDescription();
   // Without STUN or TURN there is nothing to wait for: the server learns our address from our probes.
@@ -43,13 +68,18 @@ export async function openWebRtc({ base, token, context, signal, playhead, ifStu
   const response = await request(endpoint, { method: "POST", ...offer });
   if (!response.ok) {
     const { error } = await response.json().catch(() => ({}));
-    throw new VoxwireError(error?.code ?? "connection", error?.message ?? `The server answered ${response.status}.`);
+    if (error?.code) throw new VoxwireError(error.code, error.message);
+    throw await whyUnreachable(base, signal, `The server answered ${response.status}.`);
   }
   // By its last part, so that it holds behind a proxy that adds a prefix.
-  const callUrl = `${endpoint}/${response.headers.get("Location").split("/").pop()}`;
-  const hangUp = () => fetch(callUrl, { method: "DELETE", headers, keepalive: true }).catch(() => {});
-  signal.addEventListener("abort", hangUp);
-  addEventListener("pagehide", hangUp, { signal });
+  callUrl = `${endpoint}/${response.headers.get("Location").split("/").pop()}`;
+  // A page that is leaving cannot wait for an answer, so only one of the two ways of hanging up is used.
+  const leave = () => {
+    if (!hasConnected) return hangUp();
+    peer.close();
+    lose(new VoxwireError("connection", "The page was left."));
+  };
+  addEventListener("pagehide", leave, { signal });
   ifStuck(blocked);
   await peer.setRemoteDescription({ type: "answer", sdp: await response.text() });
 
@@ -72,16 +102,36 @@ function watchDelay(receiver, signal) {
   const delay = { ms: 40 };
   let last = { jitterBufferDelay: 0, jitterBufferEmittedCount: 0 };
   const timer = setInterval(async () => {
-    for (const stats of (await receiver.getStats()).values()) {
-      if (stats.type !== "inbound-rtp") continue;
-      const emitted = stats.jitterBufferEmittedCount - last.jitterBufferEmittedCount;
-      if (!(emitted > 0)) continue;
-      delay.ms = (1000 * (stats.jitterBufferDelay - last.jitterBufferDelay)) / emitted + OPUS_DELAY_MS;
-      last = stats;
-    }
+    const stats = await statsOf(receiver);
+    const emitted = stats?.jitterBufferEmittedCount - last.jitterBufferEmittedCount;
+    if (!(emitted > 0)) return;
+    delay.ms = (1000 * (stats.jitterBufferDelay - last.jitterBufferDelay)) / emitted + OPUS_DELAY_MS;
+    last = stats;
   }, STATS_MS);
   signal.addEventListener("abort", () => clearInterval(timer));
   return delay;
+}
+
+/**
+ * The browser takes over 15 s to give up on a dead peer. When the packets stop, this asks whether the server is
+ * still there, so that a dead server is noticed in a second and a hiccup of the network is survived.
+ */
+async function watchSilence(receiver, signal, isServerThere, onGone) {
+  const countPackets = async () => (await statsOf(receiver))?.packetsReceived ?? 0;
+  for (let last = 0, silentTicks = 0; !signal.aborted; ) {
+    await new Promise((resolve) => setTimeout(resolve, STATS_MS));
+    const packets = await countPackets();
+    silentTicks = packets && packets === last ? silentTicks + 1 : 0;
+    last = packets;
+    if (silentTicks < SILENT_TICKS) continue;
+    if (!(await isServerThere()) && (await countPackets()) === last) return onGone();
+    silentTicks = 0;
+  }
+}
+
+async function statsOf(receiver) {
+  const report = await receiver.getStats().catch(() => []); // The call may have just ended.
+  return [...report.values()].find((stats) => stats.type === "inbound-rtp");
 }
 
 function gathered(peer) {
