@@ -10,10 +10,12 @@ import pytest
 
 from tests.hearing import transcribe, word_error_rate
 from tests.serving import eventually, health, serving
+from tests.web.pages import OTHER_HOST, in_browser
 from voxwire.audio.pcm import from_s16le, to_s16le
 from voxwire.bench.prompts import PROMPTS
 from voxwire.client import connect
 
+pytestmark = in_browser
 transports = pytest.mark.parametrize("transport", ["websocket", "webrtc"])
 
 
@@ -113,6 +115,7 @@ async def test_an_interruption_is_prompt_and_tells_what_was_heard(page, url, tra
 
 @transports
 async def test_long_text_refusals_and_closing(page, url, transport):
+    too_long = "the text has 155760 characters, and the limit is 100000"
     heard = await play(
         page,
         url,
@@ -120,16 +123,38 @@ async def test_long_text_refusals_and_closing(page, url, transport):
         """const refusal = await client.speak("Hi", {voice: "nobody"}).done.catch((error) => error.code);
         const long = client.speak("\\n".repeat(70000) + "1");
         const reason = (await long.done).reason;
+        client.addEventListener("start", () => (window.hasStarted = true));
+        const tooLong = await client.speak("😀 ".repeat(77880)).done.catch((error) => error.message);
         const open = client.speak("", {more: true}).done.catch((error) => error.code);
         client.close();
-        return [refusal, reason, await open];""",
+        return [refusal, reason, await open, tooLong, window.hasStarted];""",
     )
-    assert heard.result == ["unknown_voice", "complete", "connection"]
+    assert heard.result == ["unknown_voice", "complete", "connection", too_long, None]
 
     async def is_hung_up():
         return (await health(url))["calls"] == 0
 
     await eventually(is_hung_up, timeout_s=5)
+
+
+@transports
+async def test_a_failure_to_connect_names_its_cause(page, url, transport):
+    async def failure(target):
+        script = "(options) => import('/voxwire.js').then(({connect}) => connect(options)).catch((e) => e.message)"
+        return await page.evaluate(script, {"url": target, "transport": transport})
+
+    await page.goto(f"{url}/health")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        down = f"http://127.0.0.1:{closed.getsockname()[1]}/"
+        assert await failure(down) == f"Cannot reach voxwire at {down}. Is it running?"
+    assert "url must be the server's" in await failure("localhost:8091")
+    await page.route("**/proxy/**", lambda route: route.fulfill(status=502, body="<h1>502 Bad Gateway</h1>"))
+    assert "status 502. Is it running behind that proxy?" in await failure(f"{url}/proxy")
+    elsewhere = url.replace("127.0.0.1", OTHER_HOST)
+    await page.goto(f"{elsewhere}/health")
+    cause = f"Is {elsewhere} in voxwire's cors_origins?" if transport == "webrtc" else "only on HTTPS or localhost"
+    assert cause in await failure(url)
 
 
 async def test_the_turn_server_is_handed_to_the_page_and_a_dead_one_is_survived(page, backend, caplog):

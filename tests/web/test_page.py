@@ -1,30 +1,19 @@
-"""The page at `/`, and the example agent, as a person uses them."""
+"""Speaking on the page at `/`, as a person does it."""
 
-import asyncio
 import re
-import socket
-import subprocess
-import sys
 import wave
 
+import numpy as np
 import pytest
 from playwright.async_api import expect
 
-from tests.conftest import ROOT
-from tests.doubles import FakeBackend
+from tests.doubles import PATCH_S, FakeBackend, words
 from tests.hearing import transcribe, word_error_rate
-from tests.recordings import wav
-from tests.serving import serving
+from tests.serving import eventually, health, serving
+from tests.web.pages import OTHER_HOST, in_browser, open_page, speak_until_heard
 from voxwire.bench.prompts import PROMPTS
 
-expect.set_options(timeout=30_000)
-
-
-async def open_page(page, url, text=None):
-    await page.goto(url)
-    await expect(page.locator("#server")).to_contain_text("real time")
-    if text:
-        await page.fill("#text", text)
+pytestmark = in_browser
 
 
 @pytest.mark.parametrize(("transport", "trickles"), [("websocket", True), ("webrtc", False)])
@@ -54,7 +43,7 @@ async def test_it_speaks_moves_its_lips_and_saves_a_wav(page, piper_url, transpo
 
 @pytest.mark.parametrize("transport", ["websocket", "webrtc"])
 async def test_the_keyboard_speaks_and_interrupts_and_markup_stays_text(page, url, transport):
-    text = '😀 <img/src=x/onerror="window.ran=1"> <b>bold</b> ' + "word " * 50
+    text = '😀 <img/src=x/onerror="window.ran=1"> <b>bold</b> ' + "word. " * 50
     await open_page(page, url, text)
     await page.select_option("#transport", transport)
     for _ in range(2):  # The second press replaces the first.
@@ -68,97 +57,107 @@ async def test_the_keyboard_speaks_and_interrupts_and_markup_stays_text(page, ur
     assert await page.evaluate("[window.ran, document.querySelectorAll('#words img, #words b').length]") == [None, 0]
 
 
-async def test_it_shows_only_the_models_controls_and_fits_a_phone(page, url):
-    await page.set_viewport_size({"width": 360, "height": 740})
+async def test_the_download_after_an_interruption_is_what_was_heard(page, url):
+    await open_page(page, url, "50 " * 40)
+    await speak_until_heard(page, "50 50 50")
+    await page.click("#interrupt")
+    await expect(page.locator("#outcome")).to_contain_text("Interrupted after")
+    async with page.expect_download() as saving:
+        await page.click("#download")
+    with wave.open(str(await (await saving.value).path())) as wav:
+        seconds = np.count_nonzero(np.frombuffer(wav.readframes(wav.getnframes()), "<i2")) / wav.getframerate()
+    assert int(seconds / PATCH_S) == len((await page.text_content("#words .said")).split())
+    await page.keyboard.press("Control+Enter")
+    await expect(page.locator("#speak")).to_be_focused()
+
+
+async def test_the_first_packet_is_this_utterances_own_once_it_sounds(page, url):
+    await open_page(page, url, "DRAG")
+    await page.click("#speak")
+    await expect(page.locator("#stages")).to_contain_text(re.compile(r"Model 1\d{3} ms"))
+    slow = await page.text_content("#first-packet")
+    await page.fill("#text", words(600))
+    await speak_until_heard(page, "Go on")
+    assert re.fullmatch(r"\d+ ms", figure := await page.text_content("#first-packet"))
+    assert figure != slow
+
+
+async def test_the_speed_has_a_label_that_matches_it_after_back(page, url):
     await open_page(page, url)
+    await page.get_by_role("slider", name="Speed").fill("1.5")
+    await page.goto(f"{url}/health")
+    await page.go_back()
+    await expect(page.locator("#speed")).to_have_value("1.5")
+    await expect(page.locator("#speed-shown")).to_have_text("2.83×")
+
+
+async def test_it_shows_only_the_models_controls_and_fits_a_phone(page, url):
+    await page.set_viewport_size({"width": 390, "height": 664})
+    await open_page(page, url, words(20))
     shown = await page.eval_on_selector_all("[data-option]:not([hidden])", "all => all.map(c => c.dataset.option)")
     assert shown == ["voice", "speed", "inference_timesteps"]
-    assert await page.locator("#voice option").all_text_contents() == ["default", "other"]
+    await expect(page.locator("#voice option")).to_have_text(["default", "other"])
+    await speak_until_heard(page, "Go")
+    for part in ("#face", "#words", "#interrupt"):
+        await expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    await page.set_viewport_size({"width": 360, "height": 740})
     assert await page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-async def test_it_explains_failures(page):
-    async with serving(FakeBackend(), limits={"max_text_chars": 10}) as url:
-        await open_page(page, url)
+async def test_it_explains_refusals(page, url):
+    problem = page.get_by_role("alert")
+    await open_page(page, url, "😀" + "a" * 9 + "some text " * 15_575)
+    for trickles in (True, False):
+        await page.set_checked("#trickle", trickles)
         await page.click("#speak")
-        await expect(page.get_by_role("alert")).to_contain_text("too much text: the text has")
-        await page.reload()
-        await page.evaluate("delete BaseAudioContext.prototype.audioWorklet")
-        await page.click("#speak")
-        await expect(page.get_by_role("alert")).to_contain_text("HTTPS or localhost")
-    await expect(page.locator("#server")).to_contain_text("does not answer")
-    await page.select_option("#transport", "webrtc")
+        await expect(problem).to_have_text("The text is too long: 155,760 characters, and the limit is 100,000.")
+    await page.fill("#text", "CRASH")
     await page.click("#speak")
-    await expect(page.get_by_role("alert")).to_contain_text("Cannot reach voxwire")
+    await expect(problem).to_contain_text("The server failed: the model failed")
+    await open_page(page, url.replace("127.0.0.1", OTHER_HOST))
+    await page.click("#speak")
+    await expect(problem).to_contain_text("HTTPS or localhost")
     await expect(page.locator("#interrupt")).to_be_disabled()
 
 
-async def test_the_example_agent_remembers_only_what_was_heard(page, piper_url):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
-    script = ROOT / "examples" / "agent" / "agent.py"
-    agent = await asyncio.create_subprocess_exec(
-        sys.executable, script, "--voxwire", piper_url, "--port", port, stderr=subprocess.PIPE
-    )
-    try:
-        await agent.stderr.readuntil(b"running on")
-        await page.goto(f"http://127.0.0.1:{port}")
-        await page.click("text=Send")
-        await expect(page.locator("#caption")).to_contain_text("reminds me")
-        await page.click("text=Interrupt")
-        await expect(page.locator("#history")).to_contain_text("assistant: You said: Tell me something. That reminds")
-        assert "hurry" not in await page.text_content("#history")
-    finally:
-        agent.kill()
-        await agent.wait()
+async def test_leaving_a_call_hangs_up_with_no_refusal(page, url, caplog):
+    async def is_hung_up():
+        return (await health(url))["calls"] == 0
+
+    caplog.set_level("INFO")
+    await open_page(page, url, words(5))
+    for leave in (lambda: speak_until_heard(page, "Go"), page.reload):
+        await page.select_option("#transport", "webrtc")
+        await speak_until_heard(page, "Go")
+        await page.select_option("#transport", "websocket")
+        await leave()
+        await eventually(is_hung_up, timeout_s=5)
+    assert "refusal" not in caplog.text
 
 
-async def test_voices_are_added_from_a_file_the_microphone_or_words_and_deleted(page, tmp_path):
-    async def add(name):
-        await page.fill("#voice-name", name)
-        await page.click("#add-voice")
-        await expect(page.locator("#voice-outcome")).to_contain_text(f"Added {name}.")
-
-    backend = FakeBackend(clones=True)
-    async with serving(backend, data_dir=str(tmp_path)) as url:
-        await open_page(page, url, "one word")
-        await page.set_input_files("#voice-file", {"name": "a.wav", "mimeType": "audio/wav", "buffer": wav()})
-        await page.fill("#voice-name", "文件")
-        assert not await page.eval_on_selector("#voice-form", "form => form.checkValidity()")
-        await page.check("#consent")
-        await add("文件")
-        await page.context.grant_permissions(["microphone"])
-        await page.select_option("#voice-source", "microphone")
-        await page.click("#record")
-        await expect(page.locator("#record")).to_have_text("Stop")
-        await asyncio.sleep(3)
-        await page.check("#consent")
-        await add("mic")
-        await page.click("#speak")
-        await expect(page.locator("#words .said")).to_have_text("one word")
-        recording = backend.prepared[-1]().reference
-        assert 2 < recording.samples.size / recording.sample_rate < 10
-        await page.select_option("#voice-source", "description")
-        await page.fill("#voice-prompt", "calm")
-        await add("words")
-        page.on("dialog", lambda dialog: dialog.accept())
-        await page.get_by_label("Delete 文件").click()
-        await expect(page.locator("#voice option")).to_have_text(["default", "other", "mic", "words"])
-
-
-async def test_it_asks_for_the_key_and_speaks_with_tokens(page, tmp_path):
+async def test_it_follows_the_key_and_speaks_with_tokens(page, tmp_path):
     key, sockets = "k" * 32, []
+    header, problem, voices = page.locator("#server"), page.locator("#problem"), page.locator("#voice option")
     page.on("websocket", lambda socket: sockets.append(socket.url))
     async with serving(FakeBackend(clones=True), api_key=key, data_dir=str(tmp_path)) as url:
         await page.goto(url)
-        await expect(page.locator("#server")).to_contain_text("needs its API key")
+        await expect(header).to_have_text("This server needs its API key.")
         await page.click("#speak")
-        await expect(page.locator("#problem")).to_contain_text("API key is missing or wrong")
+        await expect(problem).to_have_text("This server needs its API key.")
+        for typed, cause in (("wrong", "That API key is wrong."), (f"{key}\u200b", "invisible character (U+200B)")):
+            await page.fill("#key", typed)
+            await expect(header).to_contain_text(cause)
+            await page.click("#speak")
+            await expect(problem).to_contain_text(cause)
         await page.fill("#key", key)
-        await expect(page.locator("#voice option")).to_have_text(["default", "other"])
+        await expect(voices).to_have_text(["default", "other"])
+        await expect(problem).to_be_hidden()
         for transport in ("websocket", "webrtc"):
             await page.fill("#text", f"TONE {transport}")
             await page.select_option("#transport", transport)
             await page.click("#speak")
             await expect(page.locator("#words .said")).to_have_text(f"TONE {transport}")
+        await page.fill("#key", "")
+        await expect(header).to_have_text("This server needs its API key.")
+        await expect(voices).to_have_count(0)
     assert ("?token=" in sockets[-1], key in str(sockets)) == (True, False)

@@ -1,20 +1,23 @@
 // The API key, for a server that has one. It is kept only in its field.
 
 const field = document.querySelector("#key");
+const key = () => field.value.trim();
+const strayCharacter = () => key().match(/[^!-~]/u)?.[0];
 
-export function askForKey(isNeeded) {
-  if (isNeeded) field.closest("label").hidden = false;
+export function askForKey() {
+  field.closest("label").hidden = false;
 }
 
 export function authorization() {
-  const key = field.value.trim();
-  return /^[!-~]+$/.test(key) ? { Authorization: `Bearer ${key}` } : {};
+  return key() && !strayCharacter() ? { Authorization: `Bearer ${key()}` } : {};
 }
 
-export async function token() {
-  if (!field.value) return undefined;
-  const response = await fetch("v1/tokens", { method: "POST", headers: authorization() });
-  const answer = await response.json();
-  if (!response.ok) throw Object.assign(new Error(answer.error.message), { code: answer.error.code });
-  return answer.token;
+/** Says why the server did not accept what is in the field. */
+export function keyProblem() {
+  if (!key()) return "This server needs its API key.";
+  const stray = strayCharacter();
+  if (!stray) return "That API key is wrong.";
+  const code = `U+${stray.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`;
+  const what = /\s/.test(stray) ? "a space" : /\p{C}/u.test(stray) ? "an invisible character" : "a character";
+  return `That API key is wrong: it has ${what} (${code}) that no key has.`;
 }

@@ -1,24 +1,21 @@
 // Ties the form to the client.
 
 import { connect } from "../voxwire.js";
+import { call } from "./api.js";
 import { animateFace } from "./face.js";
-import { token } from "./key.js";
+import { authorization } from "./key.js";
+import { clearProblem, showProblem } from "./problem.js";
 import { Recording, tap } from "./recording.js";
-import { watchServer } from "./server.js";
-import { showTimeline } from "./timeline.js";
+import { server, watchServer } from "./server.js";
+import { clearTimeline, showTimeline } from "./timeline.js";
 import { Transcript } from "./transcript.js";
+import "./voice-form.js";
+import { showVoices } from "./voices.js";
+import { inPlainWords, NO_ANSWER } from "./wording.js";
 
 const TOKEN_MS = 45;
-const EXPLANATIONS = {
-  overloaded: "The server is too busy",
-  unsupported: "That cannot be done here",
-  too_large: "That is too much text",
-  unknown_voice: "That voice is gone",
-  unauthorized: "The API key is missing or wrong",
-  rate_limited: "That is over this key's limit",
-  timeout: "That took too long",
-  internal: "The server failed",
-};
+const MAX_QUOTED_CHARS = 24; // Some scripts have no spaces between words.
+const LOST = "The connection was lost.";
 
 const $ = (id) => document.getElementById(id);
 const face = animateFace($("face"));
@@ -32,32 +29,35 @@ $("form").addEventListener("submit", (event) => {
 });
 $("interrupt").addEventListener("click", () => interrupt().catch(explain));
 $("download").addEventListener("click", () => turn.recording.save("voxwire.wav"));
-$("speed").addEventListener("input", () => {
-  $("speed-shown").value = $("speed").ariaValueText = `${speed()}×`;
-});
+$("speed").addEventListener("input", showSpeed);
+addEventListener("pageshow", showSpeed); // After Back, the browser restores the slider and fires no input.
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") $("interrupt").click();
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("form").requestSubmit();
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.target.closest(".voices")) {
+    event.preventDefault();
+    $("form").requestSubmit();
+  }
 });
-$("key").addEventListener("input", hangUp);
+$("key").addEventListener("input", () => {
+  if (turn?.isLive) cutShort();
+  hangUp();
+  watchServer();
+});
+// A frozen server, or a broken network, closes no socket.
+server.addEventListener("silent", () => turn?.isLive && $("problem").hidden && showProblem(NO_ANSWER));
 watchServer();
 
 async function speak() {
-  const previous = turn;
-  const text = $("text").value;
-  const mine = (turn = { recording: new Recording(), times: { trickled: $("trickle").checked }, isLive: true });
-  $("problem").hidden = $("download").disabled = true;
-  $("interrupt").disabled = false;
-  $("outcome").textContent = "";
-  transcript.reset();
+  const [previous, text] = [turn, $("text").value];
+  const mine = begin(text);
   try {
     const client = await clientFor($("transport").value);
     if (previous?.isLive) await client.cancel();
     if (turn !== mine || !mine.isLive) return;
+    checkLength(text, client.ready.limits.max_text_chars);
     mine.times.asked = performance.now();
     const utterance = client.speak(mine.times.trickled ? "" : text, { ...options(), more: mine.times.trickled });
     mine.id = utterance.id;
-    if (!mine.times.trickled) transcript.add(text);
     const [done] = await Promise.all([utterance.done, mine.times.trickled && trickle(text, utterance, mine)]);
     if (turn !== mine) return;
     mine.timing = done.timing;
@@ -66,10 +66,32 @@ async function speak() {
     if (done.audio_ms === 0 && done.reason === "complete") $("outcome").textContent = "There is nothing to say in that.";
     if (done.audio_ms === 0) finish();
   } catch (error) {
-    if (turn !== mine) return;
+    if (turn !== mine || !mine.isLive) return; // It was replaced, interrupted or cut off.
     explain(error);
-    if (mine.times.packet === undefined || error.code === "connection") finish();
+    if (mine.times.packet === undefined) finish();
   }
+}
+
+/** Clears all that belonged to the last turn, and returns the new one. */
+function begin(text) {
+  turn = { recording: new Recording(), times: { trickled: $("trickle").checked }, isLive: true, litUntilMs: 0 };
+  if (document.activeElement === $("download")) $("speak").focus();
+  $("download").disabled = true;
+  $("interrupt").disabled = false;
+  $("outcome").textContent = "";
+  clearProblem();
+  clearTimeline();
+  transcript.reset();
+  if (!turn.times.trickled) transcript.add(text);
+  $("stage").scrollIntoView({ block: "nearest" });
+  return turn;
+}
+
+function checkLength(text, limit) {
+  const chars = [...text].length;
+  if (chars <= limit) return;
+  const [count, most] = [chars, limit].map((number) => number.toLocaleString("en"));
+  throw new Error(`The text is too long: ${count} characters, and the limit is ${most}.`);
 }
 
 async function trickle(text, utterance, mine) {
@@ -84,12 +106,22 @@ async function trickle(text, utterance, mine) {
 
 async function interrupt() {
   const mine = turn;
-  finish();
-  const { heard_text: heard } = (await (await connection?.client)?.cancel()) ?? {};
+  cutShort();
+  const cancelled = await (await connection?.client)?.cancel();
   if (turn !== mine) return;
-  mine.heardChars = [...(heard ?? "")].length;
-  transcript.rest(mine.heardChars);
-  $("outcome").textContent = heard ? `Interrupted after “${heard.split(/\s+/).at(-1)}”.` : "Interrupted.";
+  const { heard_text: heardText, played_ms: playedMs } = (cancelled?.id === mine.id && cancelled) || {};
+  const heard = heardText ?? "";
+  mine.heardChars = [...heard].length;
+  cutShort(playedMs ?? 0);
+  const lastWord = heard.replace(/[\s\p{Terminal_Punctuation}…]+$/u, "").split(/\s+/).at(-1);
+  const quoted = [...lastWord].slice(-MAX_QUOTED_CHARS).join("");
+  $("outcome").textContent = quoted ? `Interrupted after “${quoted}”.` : "Interrupted.";
+}
+
+/** Ends the turn early. A WebSocket's audio comes ahead of time, so its recording is cut to what was heard. */
+function cutShort(heardMs = turn.litUntilMs) {
+  if (turn.hasPackets) turn.recording.endAt(heardMs);
+  finish();
 }
 
 function finish() {
@@ -105,8 +137,9 @@ function clientFor(transport) {
     hangUp();
     const mine = (connection = { transport });
     const forget = () => connection === mine && (connection = null);
-    mine.client = token()
-      .then((token) => connect({ transport, token }))
+    const access = authorization().Authorization ? call("v1/tokens", { method: "POST" }) : Promise.resolve({});
+    mine.client = access
+      .then(({ token }) => connect({ transport, token }))
       .then((client) => listenTo(client, forget));
     mine.client.catch(forget);
   }
@@ -120,23 +153,40 @@ function hangUp() {
 
 function listenTo(client, onClose) {
   const on = (type, act) => client.addEventListener(type, ({ detail }) => detail.id === turn?.id && act(detail));
-  on("start", () => (turn.times.packet = performance.now()));
+  on("start", () => {
+    turn.times.packet = performance.now();
+    turn.hasPackets = !client.callUrl;
+  });
   on("began", () => {
     turn.times.heard = performance.now();
     showTimes();
   });
   on("audio", ({ pcm }) => turn.recording.add(pcm));
-  on("word", (word) => turn.isLive && transcript.light(word));
-  on("ended", finish);
+  on("word", (word) => {
+    turn.litUntilMs = word.end_ms;
+    if (turn.isLive) transcript.light(word);
+  });
+  // A lost connection fires `ended` just before `close`, which must still find the turn live.
+  on("ended", () => queueMicrotask(finish));
   client.addEventListener("viseme", ({ detail }) => (face.viseme = detail.viseme));
   client.addEventListener("level", ({ detail }) => (face.level = detail.value));
-  client.addEventListener("close", onClose);
+  client.addEventListener("close", ({ detail: error }) => {
+    onClose();
+    if (!error || !turn.isLive) return;
+    cutShort();
+    showProblem(LOST, LOST);
+    watchServer();
+  });
   if (client.callUrl) tap(client.output, (pcm) => turn.isLive && turn.times.packet && turn.recording.add(pcm));
   return client;
 }
 
 function showTimes() {
-  if (turn.timing) showTimeline(turn.times, turn.timing);
+  if (turn.times.packet !== undefined) showTimeline(turn.times, turn.timing);
+}
+
+function showSpeed() {
+  $("speed-shown").value = $("speed").ariaValueText = `${speed()}×`;
 }
 
 function speed() {
@@ -154,6 +204,8 @@ function options() {
 }
 
 function explain(error) {
-  $("problem").textContent = error.code in EXPLANATIONS ? `${EXPLANATIONS[error.code]}: ${error.message}` : error.message;
-  $("problem").hidden = false;
+  showProblem(inPlainWords(error));
+  $("problem").scrollIntoView({ block: "nearest" });
+  watchServer();
+  if (error.code === "unknown_voice") showVoices();
 }

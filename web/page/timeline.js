@@ -1,14 +1,20 @@
 // Where the time to the first sound went.
 
-/** `times` are the page's own, in milliseconds; `timing` is the server's, from `done`. */
+export function clearTimeline() {
+  for (const part of document.querySelectorAll("#timeline, #stages, #first-packet")) part.replaceChildren();
+}
+
+/** `times` are the page's own, in milliseconds. `timing` is the server's, which comes only with `done`. */
 export function showTimeline(times, timing) {
-  const packetMs = Math.max(times.packet - times.asked, timing.first_packet_ms);
+  const packetMs = Math.max(times.packet - times.asked, timing?.first_packet_ms ?? 0);
+  const { queue_ms: queueMs, first_packet_ms: serverMs, first_sound_ms: soundMs } = timing ?? {};
+  const waiting = times.trickled ? "Waiting for text, and network" : "Network";
   const stages = [
-    ["queue", "Queue", timing.queue_ms],
-    ["model", "Model", timing.first_packet_ms - timing.queue_ms],
-    ["network", times.trickled ? "Waiting for text, and network" : "Network", packetMs - timing.first_packet_ms],
+    ["queue", "Queue", queueMs],
+    ["model", timing ? "Model" : "Server and network", timing ? serverMs - queueMs : packetMs],
+    ["network", waiting, packetMs - serverMs],
     ["buffer", "Then: playback buffer", times.heard - times.packet],
-    ["silence", "Leading silence", (timing.first_sound_ms ?? NaN) - timing.first_packet_ms],
+    ["silence", "Leading silence", (soundMs ?? NaN) - serverMs],
   ].filter(([, , ms]) => ms >= 0);
 
   const swatch = (className) => Object.assign(document.createElement("i"), { className });

@@ -1,27 +1,63 @@
-// Lists, adds and deletes stored voices.
+// Lists the voices, and deletes stored ones.
 
-import { authorization } from "./key.js";
+import { call } from "./api.js";
+import { attempt } from "./outcome.js";
+import { showProblem } from "./problem.js";
+import { inPlainWords } from "./wording.js";
 
-const ROUTE = "v1/audio/voices";
-const MAX_RECORDING_MS = 29_500;
+export const VOICES_ROUTE = "v1/audio/voices";
+const NO_VOICES = { voices: [], uploaded_voices: [] };
 const $ = (id) => document.getElementById(id);
-let recorder = null;
-let recorded = Promise.resolve(null);
+let shown = NO_VOICES;
+let latestRequest = 0;
 
-$("voice-source").addEventListener("change", showSource);
-$("record").addEventListener("click", () => (recorder ? recorder.stop() : attempt(record)));
-$("voice-form").addEventListener("submit", (event) => {
-  event.preventDefault();
-  attempt(add);
-});
-showSource();
+/** Reads the list again, and chooses the voice named `wanted` if it can speak. */
+export async function showVoices(wanted) {
+  const request = ++latestRequest;
+  try {
+    const listing = await call(VOICES_ROUTE);
+    if (request === latestRequest) {
+      const chosen = $("voice").value;
+      draw(listing);
+      if (chosen && $("voice").value !== chosen) {
+        showProblem(`The voice “${chosen}” is no longer there, so “${$("voice").value}” is chosen.`);
+      }
+    }
+    if (usableIn(shown).includes(wanted)) $("voice").value = wanted;
+  } catch (error) {
+    if (request === latestRequest) warn([`The voices cannot be listed. ${inPlainWords(error)}`]);
+  }
+}
 
-export async function showVoices(chosen = $("voice").value) {
-  const { voices, uploaded_voices: stored } = await call(ROUTE);
+export function forgetVoices() {
+  latestRequest++;
+  draw(NO_VOICES);
+}
+
+/** Returns the name of the stored voice that `name` would replace. The server ignores case, and so does this. */
+export function storedAs(name) {
+  const folded = (text) => text.trim().normalize("NFKC").toUpperCase().toLowerCase();
+  return shown.uploaded_voices.find((voice) => folded(voice.name) === folded(name))?.name;
+}
+
+function draw(listing) {
+  warn((listing.warnings ?? []).map((warning) => `On the server, ${warning}.`));
+  if (JSON.stringify(listing) === JSON.stringify(shown)) return; // Redrawing would drop the focus.
+  shown = listing;
+  const chosen = $("voice").value;
+  $("voice").replaceChildren(...usableIn(listing).map((name) => new Option(name, name, false, name === chosen)));
+  $("stored").replaceChildren(...listing.uploaded_voices.map(entry));
+}
+
+function usableIn({ voices, uploaded_voices: stored }) {
   const unusable = new Set(stored.filter((voice) => !voice.usable).map((voice) => voice.name));
-  const options = voices.filter((name) => !unusable.has(name)).map((name) => new Option(name, name, false, name === chosen));
-  $("voice").replaceChildren(...options);
-  $("stored").replaceChildren(...stored.map(entry));
+  return voices.filter((name) => !unusable.has(name));
+}
+
+function warn(lines) {
+  const [element, text] = [$("stored-warnings"), lines.join("\n")];
+  if (element.textContent !== text) element.textContent = text;
+  element.hidden = !text;
 }
 
 function entry({ name, usable }) {
@@ -32,67 +68,12 @@ function entry({ name, usable }) {
   return item;
 }
 
-function showSource() {
-  recorder?.stop();
-  for (const label of document.querySelectorAll("[data-source]")) {
-    label.hidden = !label.dataset.source.includes($("voice-source").value);
-    for (const input of label.querySelectorAll("input")) input.disabled = label.hidden;
-  }
-}
-
-async function record() {
-  if (!navigator.mediaDevices) throw new Error("Browsers allow the microphone only on HTTPS or localhost.");
-  const stream = await navigator.mediaDevices.getUserMedia({ audio: true }).catch((error) => {
-    throw new Error(`The microphone cannot be used: ${error.message}.`);
-  });
-  recorder = new MediaRecorder(stream);
-  const limit = setTimeout(() => recorder.stop(), MAX_RECORDING_MS);
-  recorded = new Promise((resolve) => (recorder.ondataavailable = ({ data }) => resolve(data)));
-  recorder.onstop = () => {
-    clearTimeout(limit);
-    for (const track of stream.getTracks()) track.stop();
-    recorder = null;
-    $("record").textContent = "Record again";
-  };
-  recorder.start();
-  $("record").textContent = "Stop";
-  return "Recording…";
-}
-
-async function add() {
-  const body = new FormData($("voice-form"));
-  const source = $("voice-source").value;
-  if (source === "description") {
-    body.set("type", "prompt");
-  } else {
-    recorder?.stop();
-    const sample = source === "file" ? $("voice-file").files[0] : await recorded;
-    if (!sample) throw new Error("Record something first.");
-    body.set("audio_sample", sample);
-  }
-  const { name, warnings, suggested_ref_text: heard } = await call(ROUTE, { method: "POST", body });
-  $("consent").checked = false; // The next recording needs its own.
-  await showVoices(name);
-  const offer = heard ? [`It seems to say: ${heard}`, "If so, add it again with that transcript."] : [];
-  return [`Added ${name}.`, ...warnings.map((warning) => `Note: ${warning}.`), ...offer].join("\n");
-}
-
 async function remove(name) {
-  await call(`${ROUTE}/${encodeURIComponent(name)}`, { method: "DELETE" });
+  await call(`${VOICES_ROUTE}/${encodeURIComponent(name)}`, { method: "DELETE" }).catch((error) => {
+    if (error.code !== "unknown_voice") throw error; // Someone else has deleted it already.
+  });
+  if ($("voice").value === name) $("voice").selectedIndex = 0;
   await showVoices();
   $("voice-name").focus();
-  return `Deleted ${name}.`;
-}
-
-async function attempt(action) {
-  $("voice-outcome").textContent = await action().catch((error) => error.message);
-}
-
-async function call(url, options) {
-  const response = await fetch(url, { headers: authorization(), ...options }).catch(() => {
-    throw new Error("The server does not answer.");
-  });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(`That did not work: ${answer.error.message}.`);
-  return answer;
+  return `Deleted “${name}”.`;
 }

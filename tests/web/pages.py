@@ -1,0 +1,19 @@
+"""Steps that the tests of the page share."""
+
+import pytest
+from playwright.async_api import expect
+
+in_browser = pytest.mark.asyncio(loop_scope="session")
+OTHER_HOST = "elsewhere"  # The browser takes it for another machine, and finds it on loopback.
+
+
+async def open_page(page, url, text=None):
+    await page.goto(url)
+    await expect(page.locator("#server")).to_contain_text("real time")
+    if text:
+        await page.fill("#text", text)
+
+
+async def speak_until_heard(page, beginning):
+    await page.click("#speak")
+    await expect(page.locator("#words .said")).to_contain_text(beginning)
