@@ -1,13 +1,17 @@
 """The frames are those of vLLM-Omni 0.30.0's `serving_speech_stream.py`."""
 
+import asyncio
 import base64
 import contextlib
+from types import SimpleNamespace
 
 import pytest
 import websockets
 
 from tests.serving import Wire
 from voxwire.audio.wav import generated_wav
+from voxwire.transports.http.requests import SocketSettings
+from voxwire.transports.http.socket import _Input
 
 PATH = "/v1/audio/speech"
 
@@ -88,3 +92,19 @@ async def test_after_a_refused_config_its_client_is_not_left_waiting(url):
         await client.send("session.config")
         await client.send("input.text")
         assert await speak(client, "1") == {"type": "session.done", "utterance_index": 1, "total_sentences": 1}
+
+
+@pytest.mark.parametrize("turns", range(4))
+async def test_a_hang_up_just_as_text_arrives_is_not_lost(turns):
+    """A wait that swallowed the cancellation would leave the session open for good."""
+    plan = SimpleNamespace(takes_description=False, described=lambda _: (plan, 0))
+    text = _Input(SocketSettings(), plan)
+    waiting = asyncio.ensure_future(anext(text.sentences(stall_s=60)))
+    for _ in range(4):
+        await asyncio.sleep(0)
+    text.changed.set()
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    waiting.cancel()
+    await asyncio.wait([waiting], timeout=1)
+    assert waiting.cancelled()

@@ -90,7 +90,8 @@ class Program(Remote):
         except httpx.TransportError:
             # The next in turn must wait for the new one, and not call the old.
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(process.ended.wait(), _EXIT_S)
+                async with asyncio.timeout(_EXIT_S):
+                    await process.ended.wait()
             raise
 
     async def close(self) -> None:

@@ -79,7 +79,8 @@ class _Input:
         """Whether it timed out."""
         self.changed.clear()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.changed.wait(), timeout_s)
+            async with asyncio.timeout(timeout_s):  # In Python 3.11, `wait_for` can swallow a cancellation.
+                await self.changed.wait()
         return not self.changed.is_set()
 
 
