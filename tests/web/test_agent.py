@@ -46,7 +46,7 @@ async def test_it_remembers_what_was_heard_through_an_idle_call_and_a_restart(pa
         await page.goto(agent_url)
         await send("Anyone?")
         await expect(problem).to_contain_text("Cannot reach voxwire")
-        async with serving(FakeBackend(), limits={"idle_timeout_s": 2.0}, **settings):
+        async with serving(FakeBackend(), limits={"idle_timeout_s": 4.0}, **settings):
             await send("One.")
             await expect(caption).to_contain_text("reminds me")
             await page.click("#interrupt")
