@@ -17,6 +17,10 @@ _CAUTION = 1.25  # steps overrun their estimate
 _BACKGROUND_SHARE = 0.05
 _OUTBOX_SLACK_S = 5.0
 _MAX_CUSHION_S = 0.5
+_BUSY_CUSHION_S = 0.2  # it grows from nothing at `_BUSY_LOAD` to this at `_FULL_LOAD`
+_LIGHT_LOAD, _BUSY_LOAD, _FULL_LOAD = 0.3, 0.4, 0.6
+# Under a light load, and for this long after a newcomer, a step may cost only that many times one stream's.
+_ARRIVING_S, _BRIEF_STEP, _WELL_AHEAD_S = 1.0, 2.0, 1.0
 _HARMLESS_STALL_S, _STALL_FACTOR, _STALL_HALF_LIFE_S = 0.05, 4, 20.0  # stalls come in runs, and grow
 
 _deadline_s, _served_at_s = attrgetter("clock.dry_at_s"), attrgetter("served_at_s")
@@ -31,6 +35,7 @@ class Scheduler:
     def __init__(self, config: EngineConfig, costs: CostModel, realtime: bool) -> None:
         self._config, self._costs, self._realtime = config, costs, realtime
         self._background_owed_s = 0.0
+        self._newcomer_at_s = -math.inf
         self._stall_s = self._stalled_at_s = 0.0
 
     def wanted_lead_s(self, now_s: float) -> float:
@@ -41,9 +46,11 @@ class Scheduler:
         """A deadline that is lost before the job starts must not cost the others theirs."""
         needs_s = sum(self._costs.cost_s(work.kind, work.size) for work in _works_to_audio(job))
         job.is_newcomer = job.clock.lead_s(now_s) <= needs_s
+        if job.is_newcomer and job.live:
+            self._newcomer_at_s = now_s
 
     def choose(self, running: Collection[Job], now_s: float, is_full: bool = False) -> list[Job]:
-        """While the server is full, a stream of newcomers would otherwise keep every listener at the brink."""
+        """Return the next batch. When the server is full, start a newcomer only if every listener keeps 0.5 s."""
         far_ahead_s = now_s + self._config.max_lead_s
         # The first test settles it for nearly all, and saves a call for each of hundreds.
         ready = [
@@ -63,21 +70,18 @@ class Scheduler:
         background.sort(key=_served_at_s)
         if not background:
             self._background_owed_s = 0.0
-        wishes = [background] if self._background_owed_s > 0 else []
-        if newcomers:
-            # Alone is soonest; with the others costs less in all.
-            wishes += [newcomers, newcomers + playing]
+        load = self._load(playing)
         cushion_s = _MAX_CUSHION_S if is_full else min(self.wanted_lead_s(now_s), _MAX_CUSHION_S)
-        for wish in wishes:
-            batch = _batch(wish)
-            if self._deadlines_hold(batch, playing, now_s + cushion_s):
-                return batch
+        if batch := self._ahead_of_listeners(newcomers, background, playing, load, now_s + cushion_s):
+            return batch
         batch = _batch(playing or background)
         if playing and not batch[0].work.audio_s:
             # Preparing may take any number of steps, so its deadline must not cost those who are speaking theirs.
             speaking = [job for job in playing if job.work.audio_s]
             if not self._deadlines_hold(batch, speaking, now_s):
                 batch = _batch(speaking)
+        if now_s < self._newcomer_at_s + _ARRIVING_S and load < _LIGHT_LOAD:
+            batch = self._brief(batch, now_s)
         return self._in_time(batch, now_s) if playing else batch
 
     def record(self, batch: Sequence[Job], audio_s: Sequence[float], elapsed_s: float, now_s: float) -> None:
@@ -131,6 +135,44 @@ class Scheduler:
 
     def _give_up_at_s(self, job: Job) -> float:
         return math.inf if job.blocked_since_s is None else job.blocked_since_s + self._config.read_timeout_s
+
+    def _load(self, playing: list[Job]) -> float:
+        """Roughly the share of real time that it takes to sustain these listeners, in full steps."""
+        if not playing:
+            return 0.0
+        kind, size, audio_s, _ = playing[0].steady
+        return self._costs.cost_s(kind, size * len(playing), len(playing) / kind.max_batch) / audio_s
+
+    def _ahead_of_listeners(
+        self, newcomers: list[Job], background: list[Job], playing: list[Job], load: float, from_s: float
+    ) -> list[Job]:
+        """A batch of newcomers, or of background work that is owed its share, if all deadlines hold from `from_s`.
+
+        A busy device has little time in which to make up for a step that served no listener. So there, such a step
+        must leave them more in hand, and a newcomer's first patch usually shares a step with them.
+        """
+        busy_cushion_s = _BUSY_CUSHION_S * min(max((load - _BUSY_LOAD) / (_FULL_LOAD - _BUSY_LOAD), 0.0), 1.0)
+        wishes = [background] if self._background_owed_s > 0 else []
+        if newcomers:
+            wishes += [newcomers, newcomers + playing]  # Alone is soonest; with the others costs less in all.
+        for wish in wishes:
+            batch = _batch(wish)
+            serves_listeners = wish is not background and batch[0].work.audio_s and not batch[-1].is_newcomer
+            if self._deadlines_hold(batch, playing, from_s if serves_listeners else from_s + busy_cushion_s):
+                return batch
+        return []
+
+    def _brief(self, batch: list[Job], now_s: float) -> list[Job]:
+        """Shorten a step by leaving out streams that are well ahead, since the next newcomer must wait for its end."""
+        if not batch:
+            return batch
+        kind, size = batch[0].work.kind, sum(job.work.size for job in batch)
+        limit_s = _BRIEF_STEP * self._costs.cost_s(kind, batch[0].work.size)
+        while self._costs.cost_s(kind, size) > limit_s:
+            if batch[-1].live and _deadline_s(batch[-1]) < now_s + _WELL_AHEAD_S:
+                break
+            size -= batch.pop().work.size
+        return batch
 
     def _in_time(self, batch: list[Job], now_s: float) -> list[Job]:
         """Leaves out those who can wait, or whose work is far larger, as far as they would make the first one late."""
