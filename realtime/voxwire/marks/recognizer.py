@@ -9,18 +9,18 @@ import transformers
 from voxwire.audio.pcm import Samples
 from voxwire.errors import SetupError
 from voxwire.marks.trellis import Scores
-from voxwire.revisions import revision_of
+from voxwire.revisions import pretrained_source
 
 
 class CtcRecognizer:
     def __init__(self, name: str) -> None:
         library: Any = transformers
         library.logging.set_verbosity_error()  # It would warn of a weight that only training uses.
-        repository, revision = revision_of(name)
+        source = pretrained_source(name)
         try:
-            self._extractor = library.AutoFeatureExtractor.from_pretrained(repository, revision=revision)
-            tokenizer = library.AutoTokenizer.from_pretrained(repository, revision=revision)
-            self._model = library.AutoModelForCTC.from_pretrained(repository, revision=revision).eval()
+            self._extractor = library.AutoFeatureExtractor.from_pretrained(**source)
+            tokenizer = library.AutoTokenizer.from_pretrained(**source)
+            self._model = library.AutoModelForCTC.from_pretrained(**source).eval()
             self.frame_samples = int(self._model.config.inputs_to_logits_ratio)
         except Exception as error:
             raise SetupError(f"cannot load the aligner {name}: {str(error).strip().splitlines()[0]}") from error
