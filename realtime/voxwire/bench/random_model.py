@@ -40,8 +40,11 @@ def config_json(size: Size) -> dict[str, Any]:
     return config
 
 
-def random_networks(size: Size, device: torch.device, dtype: torch.dtype, config: VoxCPM2Config) -> Networks:
-    weights, vae = _RandomWeights(device, dtype), _RandomWeights(device, torch.float32)
+def random_networks(
+    size: Size, device: torch.device, dtype: torch.dtype, config: VoxCPM2Config, drawn_on: torch.device | str = "cpu"
+) -> Networks:
+    """Weights that are drawn on the CPU are the same on every device. A GPU draws others, in far less time."""
+    weights, vae = _RandomWeights(device, dtype, drawn_on), _RandomWeights(device, torch.float32, drawn_on)
     return Networks(_built(Architecture, config_json(size)), weights, vae, config.presets)
 
 
@@ -50,15 +53,17 @@ def tokenize(text: str) -> list[int]:
 
 
 class _RandomWeights(Weights):
-    """The same on every device. Signals keep their scale from layer to layer, so that a fault anywhere is heard."""
+    """Signals keep their scale from layer to layer, so that a fault anywhere is heard."""
 
-    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, device: torch.device, dtype: torch.dtype, drawn_on: torch.device | str) -> None:
         super().__init__(Path(), (), lambda _: torch.empty(0), device, dtype)
+        self._generator = torch.Generator(drawn_on)
 
     def take(self, name: str, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
         if self.device.type == "meta" or name == "stop_head.weight":  # It never stops by itself.
             return torch.zeros(shape, device=self.device, dtype=dtype or self.dtype)
-        values = torch.randn(shape, generator=torch.Generator().manual_seed(zlib.crc32(name.encode())))
+        self._generator.manual_seed(zlib.crc32(name.encode()))
+        values = torch.randn(shape, generator=self._generator, device=self._generator.device)
         if name.endswith(("norm.weight", "alpha", "scale_embed.weight")):
             values = 1 + 0.1 * values
         elif name.endswith("weight_g"):
