@@ -20,7 +20,7 @@ from voxwire.cli.table import print_table
 from voxwire.settings import MAX_SOLVER_STEPS, EngineConfig, VoxCPM2Config
 from voxwire.text.segments import Segment
 
-CHOICES = (["few_steps"], ["quick_start"], ["int8"], ["few_steps", "quick_start", "int8"])
+CHOICES = (["second_order"], ["few_steps"], ["quick_start"], ["int8"], ["few_steps", "quick_start", "int8"])
 TEXTS = PROMPTS[:10:2]
 
 

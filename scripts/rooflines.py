@@ -50,7 +50,8 @@ def voxcpm2_figures(run, alone, crowd):
         return products.cost
 
     evaluations = networks.solver.schedule(run["sampling"]["inference_timesteps"]).evaluations
-    sound, prefill = evaluations * cost("solve", 1) + cost("decode", 1), cost("prefill", 1, 16)
+    sound = evaluations * cost("solve", 1) + cost("begin", 1) + cost("decode", 1)
+    prefill = cost("prefill", 1, 16)
     patch = sound + cost("advance", 1)
     firsts = [(sound + prefill * [(len(r["text"].split()) + 1) / 16, 1]) / r["first_packet_s"] for r in alone]
     yield "first packet", np.median(firsts, 0)

@@ -8,7 +8,7 @@ from typing import Literal
 
 MIN_SOLVER_STEPS, MAX_SOLVER_STEPS = 2, 50
 
-Preset = Literal["few_steps", "quick_start", "int8"]
+Preset = Literal["second_order", "few_steps", "quick_start", "int8"]
 # VoxCPM2's fused kernels, which `backends.voxcpm2.fusions` describes.
 FusionName = Literal[
     "add_norm",

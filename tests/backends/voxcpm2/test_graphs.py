@@ -1,31 +1,33 @@
 """The GPU's path, as far as a CPU can show it."""
 
 import logging
-import os
-import subprocess
-import sys
 from dataclasses import replace
 from functools import partial
+from typing import get_args
+from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from tests.backends.voxcpm2.crowd import CASES, alone, worst_agreement_db
 from tests.backends.voxcpm2.tape import LateLink, capture
-from tests.conftest import ROOT
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.voxcpm2 import kernels
 from voxwire.backends.voxcpm2.backend import VoxCPM2Backend
-from voxwire.backends.voxcpm2.cuda import count_slots
+from voxwire.backends.voxcpm2.cuda import GraphCapture, count_slots
 from voxwire.backends.voxcpm2.fast_paths import FastPaths
-from voxwire.backends.voxcpm2.passes import Bucket, ReplayedPasses
-from voxwire.backends.voxcpm2.slots import Slots
+from voxwire.backends.voxcpm2.loading import slot_positions
+from voxwire.backends.voxcpm2.passes import Bucket, Name, ReplayedPasses
+from voxwire.backends.voxcpm2.slots import MAX_PIECE_POSITIONS, Slots
 from voxwire.backends.voxcpm2.tokenizer import TextTokenizer
+from voxwire.bench.random_model import random_networks
 from voxwire.errors import SetupError
 from voxwire.settings import VoxCPM2Config
 from voxwire.text.segments import Segment
+from voxwire.verify.cases import Case, hum
 
 
 @pytest.fixture
@@ -46,7 +48,7 @@ def test_recordings_replayed_on_padded_buckets_equal_the_eager_path_as_streams_c
 ):
     backend, fast_paths = replaying(slots=7)
     assert (fast_paths.active, fast_paths.warnings) == (["CUDA graphs"], [])
-    for name in ("prefill", "advance", "solve", "decode"):
+    for name in get_args(Name):
         monkeypatch.setattr(backend.runtime.slots, name, None)
     worst_db, sizes = worst_agreement_db(backend, load(context_positions=256), seed=0)
     assert worst_db > 100
@@ -62,7 +64,42 @@ def test_the_next_step_has_begun_when_a_patch_is_returned(replaying):
     assert stream.position == len(stream.prompt.tokens) + 1
 
 
-@pytest.mark.parametrize("bucket", [Bucket("prefill", 2, 16), *(Bucket(n, 2) for n in ("advance", "solve", "decode"))])
+def test_a_step_is_queued_at_launch_and_waited_for_at_its_finish(load, replaying, monkeypatch):
+    backend, _ = replaying(slots=1)
+    link, case = backend.runtime.link, CASES[0]
+    stream, patches = backend.open(Segment(case.text), backend.prepare_voice(case.voice), case.options), []
+    while len(patches) < 3:
+        with monkeypatch.context() as launching:
+            launching.setattr(link, "wait", None)
+            finish = backend.launch([stream])
+        with monkeypatch.context() as finishing:
+            finishing.setattr(backend.runtime.passes, "run", None)
+            patches += finish()
+    assert agreement_db(alone(load(), case)[: 2 * 7680], np.concatenate([patch.samples for patch in patches])) > 100
+
+
+def test_on_a_cpu_launch_does_no_work_that_would_hold_back_audio(load):
+    backend = load(slots=1)
+    stream = backend.open(Segment("Sure"), backend.prepare_voice(Voice()), Options(0))
+    finish = backend.launch([stream])
+    assert stream.position == 0
+    assert len(finish()) == 1
+    assert stream.position == len(stream.prompt.tokens)
+
+
+def test_recordings_of_any_length_are_encoded_from_recorded_buckets(load, replaying):
+    backends = replaying(slots=1)[0], load(context_positions=256)
+    for seconds in (0.1, 0.3, 1.1):
+        case = Case("both", "Sure.", Voice("new", hum(120, seconds, 16000), hum(180, seconds, 16000), "Hi. "))
+        assert agreement_db(*(alone(backend, case) for backend in backends)) > 100
+
+
+@pytest.mark.parametrize(
+    "bucket",
+    [Bucket("prefill", 2, 16), Bucket("encode", 1, 6), Bucket("prime", 1, 1)]
+    + [Bucket(name, 2) for name in ("advance", "begin", "solve", "decode")],
+    ids=lambda bucket: bucket.name,
+)
 @torch.inference_mode()
 def test_each_pass_traces_as_one_graph(load, bucket):
     """The tracer raises if a value is read on the host."""
@@ -70,7 +107,7 @@ def test_each_pass_traces_as_one_graph(load, bucket):
     eager = ReplayedPasses(runtime.slots, runtime.link, 16, lambda run: run).recorded[bucket].eager
     operations = [str(node.target) for node in make_fx(eager)().graph.nodes]
     assert any("linear" in operation for operation in operations)
-    assert any("index_put" in operation for operation in operations)
+    assert any("index_put" in operation or "copy_" in operation for operation in operations)
 
 
 def stale_inputs(run):
@@ -79,7 +116,7 @@ def stale_inputs(run):
 
 
 def one_dead_graph(run):
-    return (lambda: None) if run.func.__name__ == "solve" and len(run.args[0]) == 1 else capture(run)
+    return (lambda: None) if run.func.__name__ == "solve" and run.args == (1,) else capture(run)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +132,7 @@ def test_a_wrong_graph_is_reported_and_the_model_runs_eagerly(load, replaying, c
 
 
 def test_a_pass_that_waits_for_the_host_fails_its_capture(replaying, monkeypatch):
-    monkeypatch.setattr(Slots, "solve", lambda _, slots: int(slots[0]))
+    monkeypatch.setattr(Slots, "decode", lambda _, slots: int(slots[0]))
     assert "not permitted while capturing" in replaying(slots=1)[1].warnings[0]
 
 
@@ -115,21 +152,27 @@ def test_a_compiler_that_is_wrong_is_reported_and_not_used(load, monkeypatch):
     assert backend.networks.kernels == kernels.Kernels()
 
 
-@pytest.mark.parametrize(("check", "interpret"), [("agrees", "1"), ("compiles", "0")])
-@pytest.mark.skipif(sys.platform != "linux", reason="Triton exists only for Linux")
-def test_fused_attention(tiny_checkpoint, tmp_path, check, interpret):
-    """Triton decides at import whether it interprets, so each check has its own process."""
-    environment = os.environ | {"TRITON_INTERPRET": interpret, "TRITON_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "tests.backends.voxcpm2.triton_checks", check, tiny_checkpoint]
-    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+def test_capture_returns_the_first_runs_memory_before_it_fills_the_pool(monkeypatch):
+    monkeypatch.setattr(torch, "cuda", cuda := mock.MagicMock())
+    GraphCapture(torch.device("cuda"))(cuda.run)
+    calls = [name.split(".")[-1] for name, *_ in cuda.mock_calls]
+    order = [name for name in calls if name in ("run", "empty_cache", "capture_begin", "capture_end")]
+    assert order == ["run", "empty_cache", "capture_begin", "run", "capture_end"]
 
 
 def test_slots_fill_their_share_of_the_free_memory():
     half, most = (count_slots(20 << 30, 66 << 20, share, None) for share in (0.5, 0.8))
-    assert (half, most) == (101, 169)
+    assert (half, most) == (101, 185)
     assert count_slots(20 << 30, 66 << 20, 0.1, wanted=200) == 200
-    with pytest.raises(SetupError, match=r"room for 215 slots of 94 MB: lower engine\.slots"):
+    with pytest.raises(SetupError, match=r"room for 247 slots of 69 MB: lower engine\.slots"):
         count_slots(20 << 30, 66 << 20, 0.8, wanted=300)
     with pytest.raises(SetupError, match=r"room for 0 slots .* raise voxcpm2\.memory_share"):
         count_slots(1 << 30, 66 << 20, 0.8, None)
+
+
+def test_an_h100_gets_room_for_over_400_listeners_by_default():
+    config = VoxCPM2Config()
+    networks = random_networks("full", torch.device("meta"), torch.bfloat16, config)
+    slot_bytes = sum(view.nbytes for view in Slots(networks, 0, slot_positions(config, MAX_PIECE_POSITIONS)).views(0))
+    weights_bytes = 5.1e9
+    assert count_slots((78 << 30) - weights_bytes, slot_bytes, config.memory_share, None) > 800

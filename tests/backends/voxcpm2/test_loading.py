@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from voxwire.backends.voxcpm2 import checkpoint
 from voxwire.backends.voxcpm2.architecture import read_architecture
 from voxwire.backends.voxcpm2.link import Link
 from voxwire.backends.voxcpm2.networks import Networks
-from voxwire.backends.voxcpm2.passes import ReplayedPasses
+from voxwire.backends.voxcpm2.passes import Name, ReplayedPasses
 from voxwire.backends.voxcpm2.reference import import_reference
 from voxwire.backends.voxcpm2.slots import Slots
 from voxwire.backends.voxcpm2.tokenizer import TextTokenizer
@@ -33,7 +34,7 @@ def test_the_published_shapes_load_and_no_pass_reads_a_value_on_the_host(tmp_pat
     slots = Slots(Networks(read_architecture(tmp_path), *weights, presets=[]), count=1, positions=128)
     assert not model
     passes = ReplayedPasses(slots, Link(meta), 16, capture=lambda run: run() or run)
-    assert sorted(bucket.name for bucket in passes.recorded) == ["advance", "decode", "prefill", "solve"]
+    assert {bucket.name for bucket in passes.recorded} == set(get_args(Name))
     assert slots.made.shape[1] == 7680 + 1
 
 

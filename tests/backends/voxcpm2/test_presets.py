@@ -7,6 +7,7 @@ from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.voxcpm2 import loading
 from voxwire.backends.voxcpm2.dit import LocDiT
+from voxwire.backends.voxcpm2.kernels import Flow, Kernels
 from voxwire.backends.voxcpm2.linear import int8_linear, linear
 from voxwire.backends.voxcpm2.solver import Solver
 from voxwire.errors import SetupError
@@ -18,6 +19,8 @@ from voxwire.text.segments import Segment
     ("presets", "segment", "expected"),
     [
         ([], 0, [9, 9]),
+        (["second_order"], 0, [7, 7]),
+        (["second_order", "few_steps"], 0, [5, 5]),
         (["few_steps"], 0, [5, 5]),
         (["quick_start"], 0, [3, 9]),
         (["quick_start"], 1, [9, 9]),
@@ -25,8 +28,8 @@ from voxwire.text.segments import Segment
     ],
 )
 def test_evaluations_for_the_first_two_patches(load, monkeypatch, presets, segment, expected):
-    backend, counts, slope = load(presets=presets), [], LocDiT.slope
-    monkeypatch.setattr(LocDiT, "slope", lambda *inputs: counts.append(counts.pop() + 1) or slope(*inputs))
+    backend, counts, velocity = load(presets=presets), [], LocDiT.velocity
+    monkeypatch.setattr(LocDiT, "velocity", lambda *inputs: counts.append(counts.pop() + 1) or velocity(*inputs))
     stream = backend.open(Segment("Sure", index=segment), backend.prepare_voice(Voice()), Options(0))
     for _ in range(3):
         counts.append(0)
@@ -38,26 +41,29 @@ def test_the_cheaper_solver_is_of_second_order_and_covers_the_same_time():
     class Growth:
         """dx/dt = x, whose solution is known."""
 
+        dtype = torch.float32
+
         def time_tokens(self, times):
             return times[:, None]
 
-        def slope(self, patch, *_):
-            return patch
+        def velocity(self, _, patch, __):
+            return torch.stack([patch, patch], 1)
 
     def error(presets, steps):
-        solver, patch, slope = Solver(Growth(), presets), torch.ones(1, 1, 1), torch.zeros(1, 1, 1)
+        solver, patch = Solver(Growth(), Kernels(), presets), torch.ones(1, 1, 1)
         first_row, evaluations = solver.schedule(steps)
-        for row in range(first_row, first_row + evaluations):
-            patch, slope = solver.evaluate(torch.tensor([row]), patch, slope, None, None, None)
+        flow = Flow(patch, torch.zeros(1, 1, 1), torch.tensor([first_row]), torch.ones(1))
+        for _ in range(evaluations):
+            solver.step(flow, None)
         start = 1 - 1 / steps
         return abs(float(patch) - np.exp(-(np.cos(np.pi / 2 * start) - 1 + 2 * start)))
 
-    assert error(["few_steps"], 10) < error([], 10) < 0.05
+    assert error(["second_order"], 10) < error(["few_steps"], 10) < error([], 10) < 0.05
     assert error([], 20) / error([], 40) == pytest.approx(2, abs=0.2)
     assert error(["few_steps"], 20) / error(["few_steps"], 40) > 3.5
 
 
-@pytest.mark.parametrize("preset", ["few_steps", "quick_start", "int8"])
+@pytest.mark.parametrize("preset", ["second_order", "few_steps", "quick_start", "int8"])
 def test_a_preset_is_named_and_comes_close_without_being_exact(load, preset):
     backend = load(presets=[preset])
     exact, cheaper = (patches_of(each, "Sure")[1].samples for each in (load(), backend))

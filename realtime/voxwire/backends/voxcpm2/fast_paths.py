@@ -2,8 +2,9 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -14,12 +15,23 @@ from voxwire.backends.voxcpm2.link import Link
 from voxwire.backends.voxcpm2.networks import Networks
 from voxwire.backends.voxcpm2.passes import Bucket, Capture, EagerPasses, Passes, Recorded, ReplayedPasses
 from voxwire.backends.voxcpm2.slots import Slots
+from voxwire.backends.voxcpm2.toolchain import missing_for_triton
+from voxwire.settings import FusionName
 
 _log = logging.getLogger(__name__)
 
-# bfloat16 gives about 45 dB for one operation, and a fault about 0.
-_MIN_KERNEL_DB, _MIN_GRAPH_DB = 30.0, 20.0
+# For one operation, bfloat16 gives about 45 dB, TF32 about 65, and a fault about 0.
+_MIN_KERNEL_DB, _MIN_FLOAT32_KERNEL_DB, _MIN_GRAPH_DB = 30.0, 50.0, 20.0
 _COMPILED_VARIANTS = 64
+_FUSED = "fused "
+# The part of each plain operation that `torch.compile` takes.
+_COMPILED_PARTS = {
+    "gate": "gate",
+    "rotate_and_store": "rotate",
+    "attend_short": "rotate",
+    "depthwise": "snake",
+    "windows": "snake",
+}
 
 
 @dataclass
@@ -27,20 +39,31 @@ class FastPaths:
     active: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def fuse_attention(self, networks: Networks) -> None:
-        with self._trying("fused attention", "attention copies the cache, and in a graph all of it"):
-            from voxwire.backends.voxcpm2.fused_attention import attend_cached
+    def summary(self) -> list[str]:
+        """The active paths, short enough for the start-up line."""
+        others = [name for name in self.active if not name.startswith(_FUSED)]
+        fused = len(self.active) - len(others)
+        return [f"{fused} fused kernel{'s' * (fused > 1)}", *others] if fused else others
 
-            lm, sample = networks.architecture.lm_config, _sampler(networks)
-            keys, values = sample(2, 3, lm.num_key_value_heads, 200, lm.kv_channels)
-            slots, start = torch.tensor([[2, 0], [3, 150]], device=networks.device)
-            for time in (1, 20):
-                place = kernels.Place(slots, start[:, None] + torch.arange(time, device=networks.device), 200)
-                q = sample(2, time, lm.num_attention_heads, lm.kv_channels)
-                _require(kernels.attend_cached(q, keys, values, place), attend_cached(q, keys, values, place))
-            networks.kernels.attend_cached = attend_cached
+    def fuse(self, networks: Networks, names: Iterable[FusionName]) -> None:
+        for name in names:
+            try:
+                _fuse(networks, name)
+            except Exception as error:
+                if missing := missing_for_triton():  # Then the other kernels would fail too.
+                    self._warn("Fused kernels", "the model runs its plain operations, which are slower", missing, error)
+                    return
+                self._warn(_FUSED + name, "its plain operations run, which are slower", _cause(error), error)
+            else:
+                self.active.append(_FUSED + name)
 
     def compile(self, networks: Networks) -> None:
+        """Compiles parts of the operations that are not fused."""
+        used = networks.kernels
+        plain = {name: part for name, part in _COMPILED_PARTS.items() if getattr(used, name) is getattr(kernels, name)}
+        if not plain:
+            _log.info("voxcpm2.compile has nothing to do: fused kernels already do all that it would compile")
+            return
         with self._trying("torch.compile", "the small operations run one by one"):
             torch._dynamo.config.recompile_limit = _COMPILED_VARIANTS
             sample = _sampler(networks)
@@ -49,11 +72,13 @@ class FastPaths:
                 "gate": (sample(3, 5, 32),),
                 "snake": (sample(3, 5, 16).float(), sample(16).float(), sample(16).float()),
             }
-            compiled = {name: torch.compile(getattr(kernels, name), dynamic=True, fullgraph=True) for name in samples}
-            for name, inputs in samples.items():
-                _require(getattr(kernels, name)(*inputs), compiled[name](*inputs))
-            for name, kernel in compiled.items():
-                setattr(networks.kernels, name, kernel)
+            compiled = {}
+            for part in dict.fromkeys(plain.values()):
+                compiled[part] = torch.compile(getattr(kernels, part), dynamic=True, fullgraph=True)
+                _require(getattr(kernels, part)(*samples[part]), compiled[part](*samples[part]))
+            for name, part in plain.items():
+                whole = compiled[part] if part == name else partial(getattr(kernels, name), **{part: compiled[part]})
+                setattr(used, name, whole)
 
     def record(self, slots: Slots, link: Link, max_width: int, capture: Capture) -> Passes:
         with self._trying("CUDA graphs", "the model runs eagerly, which is several times slower"):
@@ -68,25 +93,43 @@ class FastPaths:
         try:
             yield
         except Exception as error:
-            cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
-            self.warnings.append(f"{name} FAILED, so {consequence}. {cause}")
-            _log.error("%s", self.warnings[-1], exc_info=error)
+            self._warn(name, consequence, _cause(error), error)
         else:
             self.active.append(name)
+
+    def _warn(self, name: str, consequence: str, cause: str, error: Exception) -> None:
+        self.warnings.append(f"{name} FAILED, so {consequence}. {cause}")
+        _log.error("%s", self.warnings[-1], exc_info=error)
+
+
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
+
+
+def _fuse(networks: Networks, name: FusionName) -> None:
+    from voxwire.backends.voxcpm2.fusions import FUSIONS, Sampler, outcomes  # Not above: it needs Triton.
+
+    new_sampler = partial(Sampler, networks.architecture, networks.device, networks.dtype)
+    for expected, actual in outcomes(FUSIONS[name], new_sampler):
+        _require(expected, actual, _MIN_FLOAT32_KERNEL_DB if expected.dtype == torch.float32 else _MIN_KERNEL_DB)
+    FUSIONS[name].switch_on(networks.kernels)
 
 
 def _check_graph(slots: Slots, bucket: Bucket, recorded: Recorded) -> None:
     """The first and last rows get a state and inputs that the recording never saw. Both paths must change it alike."""
     rows, sample = sorted({0, bucket.rows - 1}), _sampler(slots.networks)
     for row, slot in zip(rows, reversed(rows), strict=True):
-        recorded.inputs[0][row] = slot
-        for buffer in recorded.inputs[1:]:
+        for index, buffer in enumerate(recorded.inputs.tensors):
             if buffer.is_floating_point():
                 buffer[row] = sample(*buffer.shape[1:])
+            elif index == 0:
+                buffer[row] = slot
             else:
                 # Whatever the input means, a number below 16 and below the width is a valid one.
                 buffer[row].random_(2 if buffer.dtype == torch.bool else min(16, max(2, bucket.width)))
-    views = [view for slot in rows for view in slots.views(slot)]
+    # Rows that pad a batch race for the scratch slot, so it is compared only where it holds the result.
+    checked_slots = [slots.scratch] if bucket.name == "prime" else rows
+    views = [*(view for slot in checked_slots for view in slots.views(slot)), *slots.working_views(rows)]
     before = [sample(*view.shape).to(view.dtype) if view.is_floating_point() else view.clone() for view in views]
 
     def state_after(run: Callable[[], None]) -> list[Tensor]:

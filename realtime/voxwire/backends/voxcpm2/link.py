@@ -1,8 +1,10 @@
 """Copies between the host and the device."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from voxwire.audio.pcm import Samples
@@ -16,8 +18,12 @@ class Link:
     def __init__(self, device: torch.device) -> None:
         self._device = device
 
-    def send(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self._device)
+    def send(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+    def send_into(self, tensor: Tensor, array: NDArray[Any]) -> None:
+        """The array may be changed as soon as this returns."""
+        tensor.copy_(torch.from_numpy(array))
 
     def fetch(self, tensor: Tensor) -> Callable[[], Samples]:
         """Starts the copy. The function returned waits for it."""
@@ -40,8 +46,12 @@ class CudaLink(Link):
         self._pinned = torch.empty(largest_fetch.shape, pin_memory=True)
         self._copying = torch.cuda.Stream(self._device)
 
-    def send(self, tensor: Tensor) -> Tensor:
-        return tensor if tensor.is_cuda else tensor.pin_memory().to(self._device, non_blocking=True)
+    def send(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array).pin_memory().to(self._device, non_blocking=True)
+
+    def send_into(self, tensor: Tensor, array: NDArray[Any]) -> None:
+        # torch keeps the pinned copy until the device has read it, which may be a whole pass later.
+        tensor.copy_(torch.from_numpy(array).pin_memory(), non_blocking=True)
 
     def fetch(self, tensor: Tensor) -> Callable[[], Samples]:
         pinned = self._pinned[: len(tensor)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import get_args
 
 import torch
 
@@ -16,14 +17,14 @@ from voxwire.backends.voxcpm2.link import CudaLink, Link
 from voxwire.backends.voxcpm2.lora import Lora
 from voxwire.backends.voxcpm2.networks import Networks
 from voxwire.backends.voxcpm2.passes import WINDOW_BUCKET, EagerPasses, Passes
-from voxwire.backends.voxcpm2.slots import Slots
+from voxwire.backends.voxcpm2.slots import MAX_PIECE_PATCHES, MAX_PIECE_POSITIONS, Slots
 from voxwire.backends.voxcpm2.tokenizer import TextTokenizer
 from voxwire.errors import SetupError
-from voxwire.settings import EngineConfig, VoxCPM2Config
+from voxwire.settings import EngineConfig, FusionName, VoxCPM2Config
 
 _CPU_SLOTS = 8
 # Positions of a prompt, and patches of a recording, that take about as long as a step of speech.
-_CPU_PIECES, _CUDA_PIECES = (32, 6), (256, 32)
+_CPU_PIECES, _CUDA_PIECES = (32, 6), (MAX_PIECE_POSITIONS, MAX_PIECE_PATCHES)
 
 
 def load_voxcpm2(
@@ -59,13 +60,15 @@ def assemble(
     device, fast_paths = networks.device, FastPaths()
     is_cuda = device.type == "cuda"
     piece_positions, piece_patches = _CUDA_PIECES if is_cuda else _CPU_PIECES
-    positions = -(-(config.context_positions + piece_positions) // WINDOW_BUCKET) * WINDOW_BUCKET
+    positions = slot_positions(config, piece_positions)
+    networks.kernels.reset()
     if is_cuda:
         torch.cuda.set_device(device.index or 0)
         # The VAE's products then round as the reference package's convolutions do.
         torch.backends.cuda.matmul.allow_tf32 = networks.dtype != torch.float32
-        if "attention" not in config.unfused:
-            fast_paths.fuse_attention(networks)
+        # cuDNN's attention builds a plan for each new shape, while every listener waits.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+        fast_paths.fuse(networks, [name for name in get_args(FusionName) if name not in config.unfused])
         slot_bytes = sum(view.nbytes for view in Slots(networks, 0, positions).views(0))
         count = cuda.count_slots(cuda.free_bytes(device), slot_bytes, config.memory_share, count)
     if config.compile:
@@ -75,6 +78,12 @@ def assemble(
     passes: Passes = EagerPasses(slots, link)
     if is_cuda and config.cuda_graphs:
         passes = fast_paths.record(slots, link, piece_positions, cuda.GraphCapture(device))
-    facts = [f"{name} on {device}", str(networks.dtype).removeprefix("torch."), *fast_paths.active, *config.presets]
+        torch.cuda.empty_cache()  # The checks ran each pass eagerly too.
+    facts = [f"{name} on {device}", str(networks.dtype).removeprefix("torch."), *fast_paths.summary(), *config.presets]
     runtime = Runtime(slots, passes, link, piece_positions, piece_patches)
     return VoxCPM2Backend(runtime, tokenize, config, ", ".join(facts), fast_paths)
+
+
+def slot_positions(config: VoxCPM2Config, piece_positions: int) -> int:
+    """The context, and room for the padding of a prompt's last piece."""
+    return -(-(config.context_positions + piece_positions) // WINDOW_BUCKET) * WINDOW_BUCKET

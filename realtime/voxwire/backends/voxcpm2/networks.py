@@ -38,7 +38,7 @@ class Networks:
         rope_positions = 0 if architecture.residual_lm_no_rope else _MAX_POSITIONS
         self.residual_lm = Transformer(weights, "residual_lm", residual, lm, rope_positions, kernels)
         self.fuse = load_linear(weights, "fusion_concat_proj", width, 2 * width)
-        self.solver = Solver(LocDiT(weights, architecture, kernels, is_int8="int8" in presets), presets)
+        self.solver = Solver(LocDiT(weights, architecture, kernels, is_int8="int8" in presets), kernels, presets)
 
         self._summary_token = weights.take("feat_encoder.special_token", 1, 1, 1, encoder.hidden_dim)[0]
         self._embed_latents = load_linear(weights, "feat_encoder.in_proj", encoder.hidden_dim, architecture.feat_dim)

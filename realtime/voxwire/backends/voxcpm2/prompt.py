@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from voxwire.backends.voxcpm2.voice import Clip, PreparedVoice
@@ -20,13 +22,13 @@ class Prompt:
     prefix_positions: int  # those that depend on the voice alone
     max_patches: int
 
-    def write_audio(self, start: int, embeddings: Tensor, is_audio: Tensor) -> None:
+    def write_audio(self, start: int, row: int, embeddings: Tensor, is_audio: NDArray[np.bool_]) -> None:
         """Fill one row of a prefill piece that begins at position `start`."""
         for first, clip in self.clips:
-            low, high = max(start, first), min(start + len(is_audio), first + clip.patches)
+            low, high = max(start, first), min(start + is_audio.shape[1], first + clip.patches)
             if low < high:
-                embeddings[low - start : high - start] = clip.embeddings[low - first : high - first]
-                is_audio[low - start : high - start] = True
+                embeddings[row, low - start : high - start] = clip.embeddings[low - first : high - first]
+                is_audio[row, low - start : high - start] = True
 
 
 def build_prompt(
@@ -42,7 +44,8 @@ def build_prompt(
         clips.append((1, voice.reference))
         tokens += [_REFERENCE_START, *[0] * voice.reference.patches, _REFERENCE_END]
     prefix_positions = len(tokens)
-    tokens += [*tokenize(voice.prompt_text + text), _AUDIO_START]
+    text_tokens = tokenize(text)
+    tokens += [*(tokenize(voice.prompt_text + text) if voice.prompt_text else text_tokens), _AUDIO_START]
     if voice.prompt:
         clips.append((len(tokens), voice.prompt))
         tokens += [0] * voice.prompt.patches
@@ -53,4 +56,4 @@ def build_prompt(
             f"a sentence and its voice take {len(tokens)} positions, and the limit is "
             f"{context_positions - _MIN_ROOM_PATCHES}: shorten them, or raise voxcpm2.context_positions",
         )
-    return Prompt(tokens, clips, prefix_positions, max_patches=min(6 * len(tokenize(text)) + 10, room))
+    return Prompt(tokens, clips, prefix_positions, max_patches=min(6 * len(text_tokens) + 10, room))
