@@ -33,7 +33,9 @@ class FakeBackend(Backend):
     The voice "new" takes forty steps to prepare.
     """
 
-    def __init__(self, fixed_s=0.0005, unit_s=0.0001, slots=64, max_batch=64, spend=time.sleep, clones=False):
+    def __init__(
+        self, fixed_s=0.0005, unit_s=0.0001, slots=64, max_batch=64, spend=time.sleep, clones=False, device="cpu"
+    ):
         self.capabilities = Capabilities(
             "fake",
             "for tests",
@@ -45,6 +47,7 @@ class FakeBackend(Backend):
             can_clone=clones,
             describes_in_brackets=clones,
             token_s=PATCH_S if clones else None,
+            device=device,
         )
         self.fixed_s, self.unit_s, self._max_batch, self._spend = fixed_s, unit_s, max_batch, spend
         self.streams = set()

@@ -11,10 +11,11 @@ from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket
 
 from voxwire.access.keyring import Keyring
-from voxwire.backends.catalog import load_backend
+from voxwire.backends.catalog import load_backend, usable_cores
 from voxwire.config import Config
 from voxwire.errors import RequestError
 from voxwire.runtime import Loader, Runtime
+from voxwire.session.call_load import CallLoad
 from voxwire.session.collector import collect_after_sessions
 from voxwire.session.service import Service
 from voxwire.shares import Pool
@@ -45,12 +46,13 @@ class Application:
         """A replica marks its calls' addresses with `call_prefix`, and `collect`s the metrics of all."""
         self._keyring = Keyring(config)
         self._runtime = Runtime(config, load, len(self._keyring.names))
-        self.metrics = self._runtime.metrics
+        self.metrics, self.throttle = self._runtime.metrics, self._runtime.throttle
         self.metrics.watch("healthy", "1 while /health gives 200", self._is_healthy)
         # Twice, so that a client that resumes just too late still hears why its utterance ended.
         self.send_timeout_s = 2 * config.engine.read_timeout_s
         keys = len(self._keyring.names)
-        self._webrtc = Signalling(config.webrtc, config.host, self._get_service, self.send_timeout_s, keys, call_prefix)
+        self._webrtc = Signalling(config.webrtc, config.host, self._admit_call, self.send_timeout_s, keys, call_prefix)
+        self._call_load = CallLoad(lambda: len(self._webrtc.calls), config.engine.max_load)
         planner, page = Planner(refuses_unknown_voices=config.voices.unknown == "error"), page_routes()
         self.routes = [
             *Status(self._get_service, lambda: len(self._webrtc.calls), collect or self._own_metrics).routes,
@@ -83,6 +85,8 @@ class Application:
             self._publish_metrics(service)
             on_ready(service)
             chores.append(asyncio.create_task(collect_after_sessions(service.roster)))
+            on_change = service.engine.note_other_load
+            chores.append(asyncio.create_task(self._call_load.follow(lambda load: on_change(load / usable_cores()))))
 
         chores = list[asyncio.Task[NoReturn]]()
         try:
@@ -118,6 +122,11 @@ class Application:
             raise RequestError("overloaded", "the model is not warm yet: wait until GET /health gives 200")
         self.service.roster.check_open()
         return self.service
+
+    def _admit_call(self) -> Service:
+        service = self._get_service()
+        self._call_load.check_room()
+        return service
 
     async def _own_metrics(self) -> Collector:
         return self.metrics.registry

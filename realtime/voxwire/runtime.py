@@ -13,6 +13,7 @@ from voxwire.engine.core import Engine
 from voxwire.engine.thread import EngineThread
 from voxwire.errors import EngineLost, RequestError, SetupError
 from voxwire.extras import require_extra
+from voxwire.marks.alignment import measure_rtf
 from voxwire.monitoring.metrics import Metrics
 from voxwire.session.anchors import Anchors
 from voxwire.session.marker import Aligner
@@ -20,6 +21,7 @@ from voxwire.session.messages import Speak
 from voxwire.session.service import IN_PROCESS, Service
 from voxwire.session.session import Session
 from voxwire.session.watchdog import stuck_after_s, watch_failures, watch_steps
+from voxwire.throttle import Throttle
 from voxwire.transports.websocket import until_one_ends
 from voxwire.voices.anchor_store import AnchorStore
 from voxwire.voices.files import open_files
@@ -44,6 +46,7 @@ class Runtime:
         self._anchors: Anchors | None = None
         self.service: Service | None = None
         self.metrics = Metrics()
+        self.throttle = Throttle(lambda: self.service is not None and self.service.engine.is_working)
 
     async def run(self, on_ready: Callable[[Service], None]) -> NoReturn:
         """Until cancelled. Raises if the model does not load, or the engine is lost."""
@@ -91,7 +94,7 @@ class Runtime:
             self._anchors = Anchors(engine, store, voices.readers, self._config.voices)
             if not voices.is_alias("default"):
                 await self._anchors.prepare_default()
-        service = Service(engine, self._config, voices, self._anchors, self._aligner, self.metrics)
+        service = Service(engine, self._config, voices, self._anchors, self._aligner, self.metrics, self.throttle)
         await _rehearse(service)
         self.service = service
         on_ready(service)
@@ -102,8 +105,9 @@ class Runtime:
             require_extra("aligner", "transformers")
             from voxwire.marks.recognizer import CtcRecognizer
 
-            # Its queue holds at most one run for each utterance.
-            self._aligner = Aligner(CtcRecognizer(self._config.marks.aligner), ThreadPoolExecutor(1, "voxwire-aligner"))
+            recognizer = CtcRecognizer(self._config.marks.aligner)
+            worker = ThreadPoolExecutor(1, "voxwire-aligner")  # Its queue holds at most one run for each utterance.
+            self._aligner = Aligner(recognizer, worker, measure_rtf(recognizer))
         if self._config.voices.whisper:
             self._checker = TranscriptChecker(self._config.voices.whisper)
         return self._load(self._config)

@@ -70,6 +70,8 @@ def test_a_server_that_is_not_there_is_named():
         (["--clip", "no such clip.wav"], "no such file"),
         (["--fields", '{"input": "x"}'], "cannot set input"),
         (["--simulate", "--json", "run.json"], "only prints"),
+        (["--host", "--burst", "5"], "not --burst"),
+        (["--host", "--model", "piper"], "simulates the model"),
     ],
 )
 def test_a_mistake_is_named_before_anything_starts(flags, cause, capsys):

@@ -15,6 +15,7 @@ from voxwire.settings import EngineConfig
 from voxwire.text.segments import Segment
 
 GPU = {"fixed_s": 0.012, "unit_s": 0.002, "slots": 200, "max_batch": 200}  # 74 streams use all of it
+FAST_GPU = {"fixed_s": 0.01, "unit_s": 0.0002, "slots": 600, "max_batch": 128}  # 575 do
 CPU = {"fixed_s": 0.001, "unit_s": 0.007, "slots": 200, "max_batch": 1}  # 20 do
 SLOW = {"fixed_s": 0.3, "unit_s": 0.1, "slots": 4, "max_batch": 4}
 

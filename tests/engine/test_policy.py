@@ -1,9 +1,10 @@
+import itertools
 import random
 
 import pytest
 from pytest import approx
 
-from tests.engine.simulation import CPU, GPU, SLOW, Listener, Simulation
+from tests.engine.simulation import CPU, FAST_GPU, GPU, SLOW, Listener, Simulation
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Kind, Options, Voice, Work
 from voxwire.engine.costs import CostModel
@@ -278,3 +279,66 @@ def test_after_a_stall_streams_start_with_more_in_hand_for_a_while():
         simulation.speak(at_s, 0.16, word=word)
     simulation.run()
     assert (leads_s[0], leads_s[1] > 1, leads_s[2] < 0.01) == (0, True, True)
+
+
+def test_on_a_busy_device_newcomers_leave_listeners_room_for_a_hiccup():
+    simulation, chance = Simulation(FAST_GPU), random.Random(0)
+    simulation.backend._spend = lambda seconds: simulation._spend(seconds + 0.045 * (chance.random() < 0.03))
+    speeches = [simulation.speak(index / 32, 12) for index in range(32 * 16)]
+    simulation.run()
+    assert [speech.error for speech in speeches if speech.error] == []
+    assert sum(speech.underruns for speech in speeches) == 0
+
+
+def test_steps_are_short_only_while_newcomers_are_arriving():
+    simulation = Simulation(FAST_GPU)
+    for _ in range(128):
+        simulation.speak(0, 60, live=False)
+    speeches = [simulation.speak(2 + index * 0.37, 0.16) for index in range(10)]
+    simulation.run(until_s=8)
+    # Each waits for the end of a step, and then for its own two. A full step takes 36 ms.
+    assert max(speech.first_packet_s for speech in speeches[1:]) < 0.0205 + 2 * 0.0102
+    assert max(len(texts) for _, texts in simulation.backend.batches[-10:]) == 128
+
+
+@pytest.mark.parametrize(("device", "admitted"), [("cpu", 5), ("cuda", 8)])
+def test_admission_counts_the_aligner(device, admitted):
+    simulation = Simulation(CPU | {"device": device})
+    speeches = [simulation.speak(0, 60) for _ in range(20)]
+    for speech in speeches:
+        speech.job.aligner_rtf = 0.095
+    simulation.run(until_s=0.001)
+    assert simulation.engine.occupancy().streams == admitted
+
+
+@pytest.mark.parametrize(("device", "admitted"), [("cpu", 7), ("cuda", 15)])
+def test_admission_counts_the_cpu_that_calls_take(device, admitted):
+    simulation = Simulation(CPU | {"device": device})
+    simulation.engine.note_other_load(0.4)
+    for _ in range(20):
+        simulation.speak(0, 60)
+    simulation.run(until_s=0.001)
+    assert simulation.engine.occupancy().streams == admitted
+
+
+def test_a_steps_audio_leaves_while_the_next_step_runs_and_a_first_packet_leaves_before():
+    simulation, order = Simulation(GPU), []
+
+    def launch(streams):
+        order.append("launch")
+        return lambda: order.append("finish") or simulation.backend.step(streams)
+
+    simulation.backend.launch = launch
+    speech = simulation.speak(0, 3 * 0.16)
+    speech.job.report = lambda report: order.append("last" if report.patch.last else "audio")
+    simulation.run()
+    assert " ".join(order) == "launch finish launch finish audio launch finish launch audio finish last"
+
+
+def test_a_launch_that_fails_costs_nobody_the_audio_before_it():
+    simulation = Simulation(GPU)
+    launch, launches = simulation.backend.launch, itertools.count()
+    simulation.backend.launch = lambda streams: launch(streams) if next(launches) < 4 else 1 / 0
+    speech = simulation.speak(0, 4)
+    simulation.run()
+    assert (speech.error, speech.audio_s) == ("internal", approx(3 * 0.16))

@@ -18,6 +18,7 @@ from voxwire.engine.warm_up import warm_up
 from voxwire.monitoring.metrics import Metrics
 from voxwire.session.service import Service
 from voxwire.session.session import Session
+from voxwire.throttle import Throttle
 from voxwire.voices.files import open_files
 from voxwire.voices.library import Library
 
@@ -87,7 +88,8 @@ class Sessions(RuleBasedStateMachine):
         self.engine = Engine(self.backend, warm_up(self.backend, self.clock), CONFIG.engine, self.clock, keys=2)
         self.accounts = [Account("one", KeyLimits(max_streams=1)), Account("two", KeyLimits())]
         voices = Library(open_files(self.folder.name, {}), ["one", "two"], CONFIG.voices, self.backend.capabilities)
-        self.service = self.on_loop(lambda: Service(self.engine, CONFIG, voices, None, None, Metrics()))
+        throttle = Throttle(lambda: False)
+        self.service = self.on_loop(lambda: Service(self.engine, CONFIG, voices, None, None, Metrics(), throttle))
         self.clients = [self.connect(index) for index in range(3)]
         logging.disable(logging.CRITICAL)
 

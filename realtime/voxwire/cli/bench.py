@@ -33,7 +33,8 @@ from voxwire.config import Config
 from voxwire.errors import SetupError
 from voxwire.extras import require_extra
 
-_DEFAULT_LISTENERS = 8
+_DEFAULT_LISTENERS, _HOST_LISTENERS = 8, 400
+_NOT_WITH_HOST = "url", "simulate", "rate", "burst", "capacity", "clip", "direct", "fields"
 _CLIP_VOICE = "bench"
 _DIRECT_SEED = 1
 _PLOT_SUFFIXES = ".png", ".svg", ".pdf"
@@ -47,6 +48,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--transport", choices=transports, default="websocket", help="http with --url suits any OpenAI-style server")
     add("--dialect", choices=DIALECTS, default="openai", help="of the server at --url, over http (%(default)s)")
     add("--simulate", action="store_true", help="run the scheduler on a virtual GPU instead")
+    add(
+        "--host", dest="measures_host", action="store_true", help="measure the server around a simulated device instead"
+    )
     add = parser.add_argument_group("loads, after one listener alone").add_argument
     add("--listeners", type=positive, metavar="N", help=f"at once ({_DEFAULT_LISTENERS}, if no load is named)")
     add("--rate", type=positive_number, metavar="PER_S", help="callers who arrive at random (Poisson)")
@@ -76,6 +80,8 @@ def run(arguments: Namespace) -> int:
     _check(arguments)
     if arguments.simulate:
         return _simulate()
+    if arguments.measures_host:
+        return _measure_host(arguments.listeners or _HOST_LISTENERS, arguments.seconds)
     config = config_from(arguments)
     with ExitStack() as stack:
         server = None if arguments.url else _start_server(arguments, stack)
@@ -100,9 +106,14 @@ def run(arguments: Namespace) -> int:
 
 def _check(arguments: Namespace) -> None:
     """Before minutes are spent."""
+    if arguments.measures_host and (unused := [name for name in _NOT_WITH_HOST if getattr(arguments, name)]):
+        raise SetupError(f"--host has its own server and load, and takes --listeners and --seconds, not --{unused[0]}")
+    if arguments.measures_host and (model_flags(arguments) or arguments.transport != "websocket"):
+        raise SetupError("--host simulates the model, and uses the WebSocket: leave out the flags that choose those")
     for file in filter(None, (arguments.json, arguments.plot)):
-        if arguments.simulate:
-            raise SetupError("--simulate only prints: leave out --json and --plot")
+        if arguments.simulate or arguments.measures_host:
+            flag = "--host" if arguments.measures_host else "--simulate"
+            raise SetupError(f"{flag} only prints: leave out --json and --plot")
         if file.is_dir() or not file.parent.is_dir():
             raise SetupError(f"cannot write {file}: it must name a file in a folder that exists")
     if arguments.plot:
@@ -182,6 +193,18 @@ def _write_files(arguments: Namespace, config: Config, plan: Plan, results: Resu
             write_plot(arguments.plot, results, server.get("description") or plan.url)
     except OSError as error:
         raise SetupError(f"cannot write {error.filename}: {error.strerror}") from error
+
+
+def _measure_host(listeners: int, hold_s: float) -> int:
+    from voxwire.bench.host import speech
+    from voxwire.bench.host.run import measure_host
+
+    show_progress("recording speech for the simulated device")
+    results = measure_host(speech.record_with_piper(), listeners, hold_s, show_progress)
+    show_progress("")
+    print_table(["simulated", *report.HEADER[1:]], [report.row(series) for series in results.series()])
+    print("\n".join(results.conclusions()))
+    return int(any(measurement.error for measurement in results.plain.measurements))
 
 
 def _simulate() -> int:

@@ -50,9 +50,12 @@ def keeps_real_time(costs: CostModel, steady: Work, speed: float = 1.0) -> bool:
 
 
 class Admission:
-    def __init__(self, config: EngineConfig, costs: CostModel, slots: int, realtime: bool, keys: int) -> None:
+    def __init__(
+        self, config: EngineConfig, costs: CostModel, slots: int, realtime: bool, keys: int, on_cpu: bool
+    ) -> None:
         self._config, self._costs, self._slots, self._realtime = config, costs, slots, realtime
-        self._keys = keys
+        self._keys, self._on_cpu = keys, on_cpu
+        self.other_load = 0.0  # the share of the cores that WebRTC calls take
         # Dicts serve as ordered sets.
         self.running: dict[Job, None] = {}
         self.waiting: dict[Job, None] = {}  # past `max_waiting`, new utterances are refused
@@ -87,7 +90,7 @@ class Admission:
         reserved = {job for job in self.running if job.live}
         background, background_slots = self.running.keys() - reserved, max(1, self._slots // 2)
         reserved.update(job for job in self._paused if job.live and not job.clock.is_dry(now_s))
-        load = _Load(self._costs, reserved)
+        load, aligning = _Load(self._costs, reserved), sum(job.aligner_rtf * job.speed for job in reserved)
         admitted, is_full, over_share = [], False, set[str]()
         for job in self._in_turn(reserved | background, now_s):
             if len(self.running) >= self._slots:
@@ -109,11 +112,13 @@ class Admission:
                 if is_new and not self._has_share_of_time(job, reserved, total):
                     over_share.add(job.owner)
                     continue
-                is_full = is_full or (bool(reserved) and total > (self._config.max_load if is_new else 1.0))
+                busiest = self._busiest(total, aligning + job.aligner_rtf * job.speed)
+                is_full = is_full or (bool(reserved) and busiest > (self._config.max_load if is_new else 1.0))
                 if is_full:
                     continue
                 reserved.add(job)
                 load.add(job.steady, job.speed)
+                aligning += job.aligner_rtf * job.speed
             self.remove(job)
             self.running[job] = None
             if job.queue_s is None:
@@ -127,6 +132,11 @@ class Admission:
 
     def wake_at_s(self, now_s: float) -> float:
         return min((min(self._refuse_at_s(job), now_s + _RETRY_S) for job in self.waiting), default=math.inf)
+
+    def _busiest(self, model_share: float, aligner_share: float) -> float:
+        """A model on the CPU shares it with the aligner and the calls. On a GPU, the model and the CPU work at once."""
+        cpu_share = aligner_share + self.other_load
+        return model_share + cpu_share if self._on_cpu else max(model_share, cpu_share)
 
     def _in_turn(self, served: Iterable[Job], now_s: float) -> list[Job]:
         """Among equals, the key that has the least goes first."""

@@ -52,7 +52,8 @@ class Engine:
         self.realtime = has_listeners and keeps_real_time(costs, backend.steady_work(Options(seed=0)))
         self.outbox_limit_s = outbox_limit_s(config)
         self._backend, self._now_s, self._trims_silence = WithPauses(backend), clock, config.trim_silence
-        self._admission = Admission(config, costs, self.capabilities.slots, self.realtime, keys)
+        on_cpu = self.capabilities.device == "cpu"
+        self._admission = Admission(config, costs, self.capabilities.slots, self.realtime, keys, on_cpu)
         self._scheduler = Scheduler(config, costs, self.realtime)
         self._voices: WeakKeyDictionary[Voice, object] = WeakKeyDictionary()
         # Emptied before every step, and filled only as fast as the event loop reads messages.
@@ -77,11 +78,19 @@ class Engine:
     def note_taken(self, job: Job, taken_s: float) -> None:
         self._inbox.put(lambda: self._scheduler.record_taken(job, taken_s, self._now_s()))
 
+    def note_other_load(self, share: float) -> None:
+        """The share of this machine's cores that work outside the engine takes, whoever is speaking."""
+        self._inbox.put(lambda: setattr(self._admission, "other_load", share))
+
     def reset_clock(self, clock: PlaybackClock, lead_s: float) -> None:
         self._inbox.put(lambda: clock.reset(lead_s, self._now_s()))
 
     def stop(self) -> None:
         self._inbox.put(lambda: setattr(self, "_stopping", True))
+
+    @property
+    def is_working(self) -> bool:
+        return self.turn is not None
 
     def occupancy(self) -> Occupancy:
         return Occupancy(self.capabilities.slots, len(self._admission.running), len(self._admission.waiting))

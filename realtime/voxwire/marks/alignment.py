@@ -1,5 +1,6 @@
 """Times from a CTC speech recogniser that is told the words, and hears the audio before the client does."""
 
+import time
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from voxwire.text.words import Word
 _CONTEXT_S = 1.0  # heard again before the new audio
 _LOOKAHEAD_S = 0.24  # the recogniser is unsure at the edge of what it hears
 _MIN_NEW_S, _MAX_NEW_S = 0.3, 4.0
+_BUSY_NEW_S = 2.0  # a busy aligner comes round less often, and so has more new audio each time
 _SETTLED_S = 0.1  # the path this close to its end may still change
 _ONSET_S = 0.02  # a letter's spike comes this long after its sound begins
 _TAIL_S = 0.06
@@ -35,6 +37,14 @@ def can_spell(recognizer: Recognizer, words: list[Word]) -> bool:
     """Whether the text is in the recogniser's script."""
     letters = [c for word in words for c in word.said.lower() if c.isalpha()]
     return 2 * sum(c in recognizer.letters for c in letters) > len(letters)
+
+
+def measure_rtf(recognizer: Recognizer) -> float:
+    """The time that a busy aligner takes for each second of audio, on this machine."""
+    window = np.zeros(round((_CONTEXT_S + _BUSY_NEW_S + _LOOKAHEAD_S) * recognizer.sample_rate), np.float32)
+    started_s = time.monotonic()
+    recognizer.log_probabilities(window)
+    return (time.monotonic() - started_s) / _BUSY_NEW_S
 
 
 class Alignment:

@@ -30,6 +30,7 @@ _HEAD_START_S = 0.5  # aligned audio is let out word by word, so a listener need
 class Aligner:
     recognizer: Recognizer
     worker: Executor
+    rtf: float  # its time for each second of audio
 
 
 @dataclass(eq=False)

@@ -24,6 +24,7 @@ from voxwire.session.utterance import Casting
 from voxwire.text.language import named
 from voxwire.text.normalizer import Lexicon
 from voxwire.text.reader import Style
+from voxwire.throttle import Throttle
 from voxwire.voices.library import Library
 
 _log = logging.getLogger(__name__)
@@ -43,10 +44,11 @@ class Service:
         anchors: Anchors | None,
         aligner: Aligner | None,
         metrics: Metrics,
+        throttle: Throttle,
     ) -> None:
         self.engine, self.limits, self.voices, self.aligner = engine, config.limits, voices, aligner
         self.metrics, self.roster, self.cache = metrics, Roster(), Cache(1e6 * config.cache.max_mb)
-        self.mailbox = Mailbox()
+        self.mailbox, self.throttle = Mailbox(), throttle
         self.uses_model_timing = engine.capabilities.gives_timing and config.marks.source != "estimate"
         self._first_packets: deque[tuple[float, float]] = deque(maxlen=256)  # when, and milliseconds; the oldest go
         self._model, self._anchors = engine.capabilities.model, anchors

@@ -23,6 +23,7 @@ from voxwire.session.service import Service
 from voxwire.session.text_timer import TextTimer
 from voxwire.session.utterance import Reason, Utterance, done_event
 from voxwire.text.reader import Reader
+from voxwire.throttle import Allowance
 
 _log = logging.getLogger(__name__)
 
@@ -51,6 +52,8 @@ class Session:
         self._deadline_clock = PlaybackClock()  # the engine's, which runs from when audio is made
         self._listener = PlaybackClock(PREBUFFER_S)  # runs from when audio is taken
         self._text_timer = TextTimer(service.stall_s, self._limits.text_timeout_s)
+        # These are apart, so that a flood of messages does not starve the sender's own speech.
+        self.intake, self._reading = Allowance(service.throttle), Allowance(service.throttle)
         self._casting: dict[str, asyncio.Task[None]] = {}  # for those in the queue whose voice is being fetched
         self._has_output, self._has_room = asyncio.Event(), asyncio.Event()
         self.lease = Lease(caller.account, service.roster, self._limits.idle_timeout_s)
@@ -63,6 +66,11 @@ class Session:
         return bool(self._queue) or not self._listener.is_dry(time.monotonic())
 
     def receive(self, frame: str | bytes) -> None:
+        with self.intake.spending():
+            self._receive(frame)
+            self.refresh()
+
+    def _receive(self, frame: str | bytes) -> None:
         fields: Event = {}
         try:
             fields = messages.decode(frame)
@@ -75,7 +83,6 @@ class Session:
                 self._obey(messages.validate(fields), None)
             except RequestError as error:
                 self._refuse(fields, error)
-        self.refresh()
 
     def obey(self, message: messages.Message, voice: Voice | None = None) -> None:
         """For transports with a protocol of their own: a refusal is raised. `voice` overrides the message's."""
@@ -111,6 +118,8 @@ class Session:
         return output
 
     async def wait_for_room(self) -> None:
+        """A transport waits for this before it reads the client's next message."""
+        await self.intake.wait()
         while len(self._replies) >= _MAX_REPLIES:
             self._has_room.clear()
             await self._has_room.wait()
@@ -195,6 +204,7 @@ class Session:
         held_s = held_back_s(speak.speed) + (PREBUFFER_S if self._is_paced else 0.0)  # A track has no buffer to spare.
         job = Job(self._deadline_clock, Voice(), Options(0), report, speak.live, speak.speed, held_s, self._runs_ahead)
         job.owner = self._caller.account.name
+        job.aligner_rtf = service.aligner.rtf if service.aligner and speak.marks else 0.0
         outbox = Outbox(model_rate, speak.sample_rate, speak.speed)
         on_aligned = partial(self._on_aligned, id_)
         marker = Marker(model_rate, speak.speed, speak.marks, service.uses_model_timing, service.aligner, on_aligned)
@@ -285,14 +295,19 @@ class Session:
         """Give the engine the first unfinished utterance's text, and wake the transport."""
         self._has_output.set()
         self._text_timer.stop()
-        lead_s = self._listener.lead_s(time.monotonic())
+        now_s = time.monotonic()
+        lead_s = self._listener.lead_s(now_s)
         self.lease.update(bool(self._queue), lead_s)
         unread_s = 0.0
         for utterance in self._queue.values():
             if utterance.reason is None:
                 if unread_s >= self._engine.outbox_limit_s:
                     return
-                utterance.feed_engine(time.monotonic())
+                if wait_s := self._reading.wait_s(now_s):
+                    self._text_timer.put_off(wait_s, self.refresh)
+                    return
+                with self._reading.spending():
+                    utterance.feed_engine(now_s)
             if (since_s := utterance.waiting_for_text_since_s) is not None:
                 self._text_timer.start(utterance, since_s, lead_s + self._held_s(), self._resume)
             if utterance.reason is None:

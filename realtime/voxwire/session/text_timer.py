@@ -26,6 +26,10 @@ class TextTimer:
             stall_in_s = max(utterance.text_at_s + self._stall_s - now_s, lead_s - _STALL_LEAD_S)
             self._timer = call_later(min(stall_in_s, self._timeout_s), _stall, utterance, on_due)
 
+    def put_off(self, wait_s: float, resume: Callable[[], None]) -> None:
+        """The text cannot be read just now. That is no stall of the client's."""
+        self._timer = asyncio.get_running_loop().call_later(wait_s, resume)
+
     def stop(self) -> None:
         if self._timer:
             self._timer.cancel()

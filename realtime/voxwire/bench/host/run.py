@@ -71,4 +71,4 @@ def _packets_by_text(series: Series) -> dict[str, int]:
 
 def _cpu_us_per_patch(series: Series) -> float:
     patches = sum(measurement.audio_s for measurement in series.measurements) / PATCH_S
-    return 1e6 * series.cpu_s / patches if patches else math.inf
+    return 1e6 * series.cpu_s / patches if patches and series.cpu_s else math.nan

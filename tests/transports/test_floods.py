@@ -1,0 +1,61 @@
+"""How much a flood slows others is measured by scripts/measure_flood.py. Here: that it is held back, and not harmed."""
+
+import asyncio
+import json
+
+import pytest
+from websockets.frames import Frame, Opcode
+
+from tests.doubles import levels
+from tests.serving import wire
+from voxwire.throttle import Throttle
+
+
+@pytest.fixture
+def overdrafts_s(monkeypatch):
+    """The server acts as if always busy, and its callers have no savings."""
+    overdrafts_s = []
+
+    def repay(_, overdraft_s, now_s):
+        overdrafts_s.append(overdraft_s)
+        return now_s + overdraft_s
+
+    monkeypatch.setattr(Throttle, "repay", repay)
+    monkeypatch.setattr("voxwire.throttle._SAVINGS_S", 0.0)
+    return overdrafts_s
+
+
+def frames(*messages):
+    return b"".join(Frame(Opcode.TEXT, json.dumps(message).encode()).serialize(mask=True) for message in messages)
+
+
+async def test_text_that_is_held_back_is_still_spoken_whole_and_in_order(overdrafts_s, url):
+    numbers = [10 + index % 80 for index in range(300)]
+    text = "".join(f"{number}{' ' * 8 if index % 10 else '! '}" for index, number in enumerate(numbers))
+    appends = [{"type": "append", "id": "a", "text": character} for character in text]
+    speak = {"type": "speak", "id": "a", "text": "", "more": True, "live": False}
+    async with wire(url) as client:
+        client.socket.transport.write(frames(speak, *appends, {"type": "end", "id": "a"}))
+        assert (await client.until("done"))["reason"] == "complete"
+    assert levels(client.audio("a")) == numbers
+    assert len(overdrafts_s) > len(text)
+
+
+@pytest.mark.parametrize("kind", ["messages", "pings", "text"])
+async def test_an_overdrawn_caller_waits_and_another_does_not(kind, url, monkeypatch):
+    overdrawn = asyncio.Event()
+    monkeypatch.setattr(Throttle, "repay", lambda _, __, now_s: overdrawn.set() or now_s + 2)
+    monkeypatch.setattr("voxwire.throttle._SAVINGS_S", 0.02)
+    flood = {
+        "messages": frames({"type": "cancel"}) * 20_000,
+        "pings": Frame(Opcode.PING, b"").serialize(mask=True) * 50_000,
+        "text": frames({"type": "speak", "text": "* % " * 25_000, "normalize": True, "live": False}),
+    }[kind]
+    async with wire(url, max_queue=None) as flooder, wire(url) as other:
+        flooder.socket.transport.write(flood + frames({"type": "speak", "id": "last", "text": "1"}))
+        await overdrawn.wait()
+        await other.send("speak", text="20 30")
+        assert (await other.until("done"))["reason"] == "complete"
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(flooder.until("done", id="last"), 0.3)
+        flooder.socket.transport.abort()
