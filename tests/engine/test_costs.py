@@ -46,7 +46,7 @@ def test_one_stall_barely_moves_the_estimate():
 
 @pytest.mark.parametrize(("lanes", "listeners"), [(1, 2), (4, 10), (64, 20)])
 def test_a_workers_time_counts_in_admission(lanes, listeners):
-    admission = Admission(EngineConfig(), CostModel(), slots=20, realtime=True, keys=1)
+    admission = Admission(EngineConfig(), CostModel(), slots=20, realtime=True, keys=1, on_cpu=True)
     for _ in range(30):
         job = Job(PlaybackClock(), Voice(), Options(0), print)
         job.steady = Work(Kind("relay", worker=Worker(rtf=0.3, lanes=lanes)), 1, 0.5)
