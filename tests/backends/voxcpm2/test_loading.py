@@ -6,6 +6,7 @@ from typing import get_args
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from tokenizers import Tokenizer, normalizers
 
 from voxwire.backends.voxcpm2 import checkpoint
 from voxwire.backends.voxcpm2.architecture import read_architecture
@@ -81,9 +82,21 @@ def test_the_published_checkpoint_is_taken_from_the_hubs_cache_at_its_pinned_rev
         checkpoint.find_checkpoint("someone/else")
 
 
-def test_special_tokens_in_a_users_text_stay_text(tiny_checkpoint, tmp_path):
-    from tokenizers import Tokenizer
+@pytest.mark.parametrize("marks_spaces_in", ["pre-tokenizer", "normaliser"])
+def test_either_form_of_tokenizer_file_gives_the_packages_tokens(tiny_checkpoint, tmp_path, marks_spaces_in):
+    tokenizer = Tokenizer.from_file(str(tiny_checkpoint / "tokenizer.json"))
+    if marks_spaces_in == "normaliser":
+        tokenizer.pre_tokenizer = None
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    shutil.copy(tiny_checkpoint / "tokenizer_config.json", tmp_path)
+    reference = import_reference()
+    expected = reference.mask_multichar_chinese_tokens(reference.LlamaTokenizerFast.from_pretrained(tmp_path))
+    for text in ("Sure, I can", " Sure", "  a  b ", "你好世界", " 今天天气 x", "(calm)Ünïcödé\nb", "▁a", " ", ""):
+        assert TextTokenizer(tmp_path).encode(text) == expected(text), text
 
+
+def test_special_tokens_in_a_users_text_stay_text(tiny_checkpoint, tmp_path):
     tokenizer = Tokenizer.from_file(str(tiny_checkpoint / "tokenizer.json"))
     tokenizer.add_special_tokens(["<unused101>"])
     tokenizer.save(str(tmp_path / "tokenizer.json"))
