@@ -7,6 +7,7 @@ from tests.backends.driving import audio_of, patches_of
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.voxcpm2.networks import Networks
+from voxwire.backends.voxcpm2.noise import Noise
 from voxwire.backends.voxcpm2.reference import load_reference
 from voxwire.backends.voxcpm2.slots import Slots
 from voxwire.verify.cases import Case, cases, hum
@@ -45,6 +46,26 @@ def test_a_runaway_stops_where_the_package_does(load, reference, monkeypatch):
     assert expected.size == (6 * 1 + 10) * 7680
     assert agreement_db(expected, audio_of(backend, "Sure")) > 100
     assert patches_of(backend, "Sure")[-1].hit_length_limit
+
+
+@torch.inference_mode()
+def test_in_bfloat16_locdit_gets_the_time_embeddings_that_the_package_gives_it(load, tiny_checkpoint):
+    package, ours = load_reference(tiny_checkpoint, max_length=128, dtype="bfloat16").feat_decoder, []
+    solver, theirs = load(dtype="bfloat16").networks.solver, []
+    # Its transformer's third token is the time.
+    package.estimator.decoder.register_forward_pre_hook(lambda _, inputs: theirs.append(inputs[0][0, 2]))
+    for steps in (2, 10, 25):
+        package(torch.zeros(1, 96, dtype=torch.bfloat16), steps, 4, torch.zeros(1, 64, 4, dtype=torch.bfloat16))
+        first_row, evaluations = solver.schedule(steps)
+        ours.extend(solver._time_tokens[first_row : first_row + evaluations])
+    assert min(agreement_db(a.float().numpy(), b.float().numpy()) for a, b in zip(theirs, ours, strict=True)) > 40
+
+
+def test_noise_drawn_ahead_is_the_packages_noise_patch_by_patch(load):
+    noise, generator = Noise(7, load().networks.architecture), torch.Generator().manual_seed(7)
+    for index in range(70):
+        expected = torch.randn(1, 64, 4, generator=generator)[0].T.tolist()
+        assert noise.of_patch(index).tolist() == noise.of_patch(index).tolist() == expected
 
 
 def test_the_comparison_notices_other_noise(load, reference):

@@ -71,6 +71,12 @@ def test_a_preset_is_named_and_comes_close_without_being_exact(load, preset):
     assert 30 < agreement_db(exact, cheaper) < 120
 
 
+@pytest.mark.parametrize("preset", ["second_order", "few_steps", "quick_start"])
+def test_times_rounded_to_bfloat16_stay_apart_in_every_schedule(load, preset):
+    """Two equal times would make the second-order solver divide by zero."""
+    assert load(presets=[preset], dtype="bfloat16").networks.solver._strides.isfinite().all()
+
+
 def test_an_int8_row_does_not_depend_on_its_batch():
     weight, x = torch.randn(64, 256), torch.randn(3, 256) * torch.tensor([[1.0], [1000.0], [0.0]])
     product = int8_linear(weight)
