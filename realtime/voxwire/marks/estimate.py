@@ -28,7 +28,7 @@ _HISS_HZ, _MURMUR_HZ = 3500, 500
 _BAND_STARTS = [2 * round(hz * _FRAME_S) for hz in (_HISS_HZ, _MURMUR_HZ, 0)]
 _MEASURED_SAMPLES = 320  # of a frame, at least
 _MEASURES, _MEASURES_BYTES = 4, 16  # for each frame
-_POWER_FLOORS = np.array([1e-10, 4e-11, 5e-11, 5e-11], np.float32)  # digital silence counts as a faint, even noise
+_POWER_FLOORS = np.array([1e-10, 4e-13, 5e-13, 5e-13], np.float32)  # digital silence counts as a faint, even noise
 # Mean and deviation of: dB below the loudest frame so far; dB of hiss, and dB above a murmur, against the whole.
 _SOUNDS: dict[str | None, tuple[tuple[float, ...], tuple[float, ...]]] = {
     "sil": ((-42, -12, -5), (6, 9, 6)),
@@ -167,7 +167,7 @@ def _measure(frames: Samples) -> Scores:
     measures = np.empty((_MEASURES, len(frames)), np.float32)
     np.divide(np.vecdot(frames, frames), frames.shape[1], out=measures[0])
     frames *= _window(frames.shape[1])
-    spectra = np.fft.rfft(frames).view(np.float32)  # real and imaginary parts in turn
+    spectra = np.fft.rfft(frames, norm="ortho").view(np.float32)  # With no norm, NumPy would work in float64.
     for measure, start in zip(measures[1:], _BAND_STARTS, strict=True):
         np.vecdot(spectra[:, start:], spectra[:, start:], out=measure)
     return measures.T
