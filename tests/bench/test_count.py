@@ -1,3 +1,4 @@
+import json
 import sys
 
 import pytest
@@ -6,6 +7,7 @@ import torch
 from voxwire.backends.voxcpm2.passes import EagerPasses
 from voxwire.backends.voxcpm2.voice import Clip
 from voxwire.bench.count_kernels import counting
+from voxwire.cli import main
 
 if sys.platform != "linux":
     pytest.skip("Triton exists only for Linux", allow_module_level=True)
@@ -13,12 +15,23 @@ if sys.platform != "linux":
 from voxwire.bench import count
 
 
-def test_the_targets_for_a_gpu_hold():
-    counts = count.count()
+def test_the_targets_for_a_gpu_hold(capsys):
+    assert main(["bench", "--count", "--json"]) == 0
+    counts = json.loads(capsys.readouterr().out)
     # No patch can take less than its 9 × 12 × 4 matrix products, or move less than its weights.
-    assert 432 < counts.first_patch_kernels <= 1600
-    assert 7.8 < counts.step_gb <= 60
-    assert counts.new_shapes == 0
+    assert 432 < counts["first_patch_kernels"] <= 1600
+    assert 7.8 < counts["step_gb"] <= 60
+    assert counts["new_shapes"] == 0
+
+
+def test_the_counts_are_a_table_and_json_goes_to_a_file_that_is_named(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr(count, "count", lambda: count.Counts(1234, 56.7, 890, 0))
+    assert main(["bench", "--count", "--json", str(tmp_path / "counts.json")]) == 0
+    assert "56.7 GB" in capsys.readouterr().out
+    assert json.loads((tmp_path / "counts.json").read_text())["first_patch_kernels"] == 1234
+    for flags, message in ((["--json"], "needs a FILE"), (["--count", "--model", "piper"], "takes only --json")):
+        assert main(["bench", *flags]) == 1
+        assert message in capsys.readouterr().err
 
 
 def test_voices_that_are_encoded_outside_the_graphs_show_as_new_shapes(monkeypatch):

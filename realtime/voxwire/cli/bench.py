@@ -1,9 +1,12 @@
 """Measure first packet, underruns and capacity at the client, beside the stock runtime."""
 
 import asyncio
+import importlib.util
+import json
 import tempfile
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,6 +40,7 @@ _DEFAULT_LISTENERS, _HOST_LISTENERS = 8, 400
 _NOT_WITH_HOST = "url", "simulate", "rate", "burst", "capacity", "clip", "direct", "fields"
 _CLIP_VOICE = "bench"
 _DIRECT_SEED = 1
+_STDOUT = object()  # what --json stands for when it names no file
 _PLOT_SUFFIXES = ".png", ".svg", ".pdf"
 
 
@@ -51,6 +55,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--host", dest="measures_host", action="store_true", help="measure the server around a simulated device instead"
     )
+    add("--count", action="store_true", help="count VoxCPM2's kernels and bytes for a GPU instead, without one")
     add = parser.add_argument_group("loads, after one listener alone").add_argument
     add("--listeners", type=positive, metavar="N", help=f"at once ({_DEFAULT_LISTENERS}, if no load is named)")
     add("--rate", type=positive_number, metavar="PER_S", help="callers who arrive at random (Poisson)")
@@ -72,7 +77,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="also call the backend, or the upstream, directly, to show what the server adds",
     )
-    add("--json", type=Path, metavar="FILE", help="write every measurement, with hardware and versions")
+    add(
+        "--json",
+        type=Path,
+        nargs="?",
+        const=_STDOUT,
+        metavar="FILE",
+        help="write every measurement, with hardware and versions; with --count and no FILE, print the counts",
+    )
     add("--plot", type=Path, metavar="FILE", help=f"draw first packets, as {', '.join(_PLOT_SUFFIXES)}")
 
 
@@ -82,6 +94,8 @@ def run(arguments: Namespace) -> int:
         return _simulate()
     if arguments.measures_host:
         return _measure_host(arguments.listeners or _HOST_LISTENERS, arguments.seconds)
+    if arguments.count:
+        return _count(arguments.json)
     config = config_from(arguments)
     with ExitStack() as stack:
         server = None if arguments.url else _start_server(arguments, stack)
@@ -106,11 +120,16 @@ def run(arguments: Namespace) -> int:
 
 def _check(arguments: Namespace) -> None:
     """Before minutes are spent."""
+    is_measuring = arguments.measures_host or any(getattr(arguments, name) for name in (*_NOT_WITH_HOST, "plot"))
+    if arguments.count and (is_measuring or model_flags(arguments)):
+        raise SetupError("--count counts the published VoxCPM2 with the default settings, and takes only --json")
+    if arguments.json is _STDOUT and not arguments.count:
+        raise SetupError("--json needs a FILE, unless it goes with --count")
     if arguments.measures_host and (unused := [name for name in _NOT_WITH_HOST if getattr(arguments, name)]):
         raise SetupError(f"--host has its own server and load, and takes --listeners and --seconds, not --{unused[0]}")
     if arguments.measures_host and (model_flags(arguments) or arguments.transport != "websocket"):
         raise SetupError("--host simulates the model, and uses the WebSocket: leave out the flags that choose those")
-    for file in filter(None, (arguments.json, arguments.plot)):
+    for file in (file for file in (arguments.json, arguments.plot) if isinstance(file, Path)):
         if arguments.simulate or arguments.measures_host:
             flag = "--host" if arguments.measures_host else "--simulate"
             raise SetupError(f"{flag} only prints: leave out --json and --plot")
@@ -205,6 +224,25 @@ def _measure_host(listeners: int, hold_s: float) -> int:
     print_table(["simulated", *report.HEADER[1:]], [report.row(series) for series in results.series()])
     print("\n".join(results.conclusions()))
     return int(any(measurement.error for measurement in results.plain.measurements))
+
+
+def _count(destination: object) -> int:
+    if importlib.util.find_spec("triton") is None:
+        raise SetupError("--count needs Triton, which exists only for Linux: pip install triton")
+    from voxwire.bench import count
+
+    counts = count.count()
+    text = json.dumps(asdict(counts), indent=1)
+    if destination is _STDOUT:
+        print(text)
+        return 0
+    print_table(count.HEADER, counts.rows())
+    if isinstance(destination, Path):
+        try:
+            destination.write_text(text + "\n")
+        except OSError as error:
+            raise SetupError(f"cannot write {destination}: {error.strerror}") from error
+    return 0
 
 
 def _simulate() -> int:
