@@ -8,8 +8,11 @@ from types import SimpleNamespace
 import pytest
 import websockets
 
+from tests.doubles import levels
 from tests.serving import Wire
+from tests.transports.test_floods import frames
 from voxwire.audio.wav import generated_wav
+from voxwire.throttle import Allowance, Throttle
 from voxwire.transports.http.requests import SocketSettings
 from voxwire.transports.http.socket import _Input
 
@@ -98,7 +101,7 @@ async def test_after_a_refused_config_its_client_is_not_left_waiting(url):
 async def test_a_hang_up_just_as_text_arrives_is_not_lost(turns):
     """A wait that swallowed the cancellation would leave the session open for good."""
     plan = SimpleNamespace(takes_description=False, described=lambda _: (plan, 0))
-    text = _Input(SocketSettings(), plan)
+    text = _Input(SocketSettings(), plan, Allowance(Throttle(lambda: False)))
     waiting = asyncio.ensure_future(anext(text.sentences(stall_s=60)))
     for _ in range(4):
         await asyncio.sleep(0)
@@ -108,3 +111,37 @@ async def test_a_hang_up_just_as_text_arrives_is_not_lost(turns):
     waiting.cancel()
     await asyncio.wait([waiting], timeout=1)
     assert waiting.cancelled()
+
+
+async def test_text_that_is_held_back_is_still_spoken_whole_and_in_order(url, monkeypatch):
+    monkeypatch.setattr(Throttle, "repay", lambda _, overdraft_s, now_s: now_s + 5 * overdraft_s)
+    monkeypatch.setattr("voxwire.throttle._SAVINGS_S", 0.0)
+    numbers = list(range(10, 90))
+    text = "".join(f"{number}{' ' if number % 4 else '! '}" for number in numbers)
+    async with conversation(url, response_format="pcm", sample_rate=48000) as client:
+        client.socket.transport.write(frames(*({"type": "input.text", "text": character} for character in text)))
+        await speak(client, "")
+    assert levels(b"".join(frame for frame in client.log if isinstance(frame, bytes))) == numbers
+
+
+@pytest.mark.parametrize("kind", ["messages", "text"])
+async def test_an_overdrawn_caller_waits_and_another_does_not(kind, url, monkeypatch):
+    """Each flood is only a few frames, so the pacing of frames does not hold it back."""
+    flood = {
+        "messages": [{"type": "session.config", "unknown": [{}] * 4000}] * 3,
+        "text": [{"type": "input.text", "text": "* " * 30_000}],
+    }[kind]
+    overdrawn = asyncio.Event()
+    monkeypatch.setattr(Throttle, "repay", lambda _, __, now_s: overdrawn.set() or now_s + 2)
+    async with conversation(url) as other:
+        await speak(other, "1")
+        with monkeypatch.context() as patch:
+            patch.setattr("voxwire.throttle._SAVINGS_S", 0.003)
+            async with conversation(url) as flooder:
+                flooder.socket.transport.write(frames(*flood, {"type": "input.done"}))
+                await asyncio.wait_for(overdrawn.wait(), 10)
+                patch.undo()
+                assert (await speak(other, "20 30"))["total_sentences"] == 1
+                with pytest.raises(TimeoutError):
+                    await asyncio.wait_for(flooder.until("session.done"), 0.3)
+                flooder.socket.transport.abort()

@@ -15,8 +15,9 @@ from voxwire.session.messages import Event, error_event
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 from voxwire.text.description import may_yet_describe
-from voxwire.text.segmenter import Segmenter
+from voxwire.text.segmenter import Piece, Segmenter
 from voxwire.text.surrogates import SurrogateJoiner
+from voxwire.throttle import Allowance
 from voxwire.transports.http.context import Context
 from voxwire.transports.http.requests import SocketSettings, json_object, parse
 from voxwire.transports.http.synthesis import PARTIAL_AUDIO, Plan, Synthesis
@@ -45,6 +46,7 @@ class _Input:
 
     settings: SocketSettings
     plan: Plan
+    allowance: Allowance  # pays for cutting it into sentences
     segmenter: Segmenter = field(default_factory=Segmenter)
     joiner: SurrogateJoiner = field(default_factory=SurrogateJoiner)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
@@ -64,7 +66,7 @@ class _Input:
             await self._wait(None)
         self.plan, self.segmenter.position = self.plan.described(self.segmenter.text)
         while not self.is_refused:
-            if is_split and (piece := self.segmenter.next_piece(has_stalled and not self.changed.is_set())):
+            if is_split and (piece := await self._next_piece(has_stalled)):
                 if piece.text:
                     yield piece.text
                 await asyncio.sleep(0)
@@ -74,6 +76,11 @@ class _Input:
                 return
             else:
                 has_stalled = await self._wait(None if has_stalled and not self.changed.is_set() else stall_s)
+
+    async def _next_piece(self, has_stalled: bool) -> Piece | None:
+        await self.allowance.wait()
+        with self.allowance.spending():
+            return self.segmenter.next_piece(has_stalled and not self.changed.is_set())
 
     async def _wait(self, timeout_s: float | None) -> bool:
         """Whether it timed out."""
@@ -111,16 +118,21 @@ class _Conversation:
         self._context, self._service, self._session, self._socket = context, service, session, socket
         self._config: tuple[SocketSettings, Plan] | None = None
         self._open: _Input | None = None
+        # Apart from the session's intake, so that a flood of messages does not starve the sender's own speech.
+        self._speaking = Allowance(service.throttle)
         # When it is full, the client's next message waits.
         self._inputs = asyncio.Queue[_Input | Literal["unconfigured", "close"]](service.limits.max_queued_utterances)
 
     async def read(self) -> None:
         while (frame := await self._socket.receive())["type"] == "websocket.receive":
-            self._session.refresh()
             try:
-                await self._obey(json_object(frame.get("text") or frame.get("bytes") or "", "the message"))
+                with self._session.intake.spending():
+                    self._session.refresh()
+                    message = json_object(frame.get("text") or frame.get("bytes") or "", "the message")
+                await self._obey(message)
             except RequestError as error:
                 await self._report(error)
+            await self._session.intake.wait()
             await asyncio.sleep(0)
 
     async def speak(self) -> None:
@@ -145,7 +157,8 @@ class _Conversation:
         match message.get("type"):
             case "session.config":
                 self._config = None  # After a refusal, the old voice must not speak in its place.
-                settings = parse(SocketSettings, {name: value for name, value in message.items() if name != "type"})
+                with self._session.intake.spending():
+                    settings = parse(SocketSettings, {name: value for name, value in message.items() if name != "type"})
                 self._config = (
                     settings,
                     await self._context.planner.plan(
@@ -153,7 +166,9 @@ class _Conversation:
                     ),
                 )
             case "input.text":
-                self._append(await self._input(), message.get("text", ""))
+                open_ = await self._input()
+                with self._session.intake.spending():
+                    self._append(open_, message.get("text", ""))
             case "input.done" if not (self._open or self._config):
                 await self._report(_unconfigured())
                 await self._inputs.put("unconfigured")  # vLLM-Omni's client would wait for its session.done for ever.
@@ -172,7 +187,7 @@ class _Conversation:
         if self._open is None:
             if self._config is None:
                 raise _unconfigured()
-            self._open = _Input(*self._config)
+            self._open = _Input(*self._config, self._speaking)
             await self._inputs.put(self._open)
         return self._open
 
@@ -215,9 +230,11 @@ class _Conversation:
             "ai_generated": True,
         }
         start |= {"word_timestamps": text.settings.word_timestamps, "voice": plan.voice.name, "ignored": plan.ignored}
+        await self._speaking.wait()
         await self._send({"type": "audio.start", **place, **start})
         try:
-            synthesis = Synthesis(self._session, plan, sentence, "-".join(map(str, place.values())), is_live=True)
+            with self._speaking.spending():
+                synthesis = Synthesis(self._session, plan, sentence, "-".join(map(str, place.values())), is_live=True)
             self._session.lease.is_midway = True
             chunks = _Chunks(synthesis, place, plan.sample_rate)
             async for piece in synthesis.stream() if text.settings.stream_audio else _whole(synthesis):
