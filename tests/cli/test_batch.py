@@ -1,10 +1,17 @@
+import asyncio
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from httpx import AsyncClient
 
 from tests.backends.mock_servers import NanoVllm, mock_server
-from tests.doubles import levels
-from tests.recordings import wav
+from tests.doubles import FakeBackend, levels
+from tests.production.callers import upload
+from tests.recordings import speech_like, wav
+from tests.serving import serving
+from voxwire.backends.base import Origin
 from voxwire.batch.records import read_records
 from voxwire.batch.rows import make_rows
 from voxwire.cli import main
@@ -22,6 +29,10 @@ def batch(local, capsys):
         return status, files, capsys.readouterr().err
 
     return batch
+
+
+def made(backend):
+    return sorted(filter(str.isdigit, backend.opened))
 
 
 def rows_of(content, suffix, **defaults):
@@ -61,9 +72,9 @@ def test_a_second_run_makes_only_what_is_missing_or_changed(batch, local):
         journal.write('\n{"version": 1, "fi')
     status, files, _ = batch(again := "text,id\n10,a\n20,b\n31,c\n40,d")
     assert (status, files) == (0, {"a": [10], "b": [20], "c": [31], "d": [40]})
-    assert sorted(filter(str.isdigit, local.opened)) == ["20", "31", "40"]
+    assert made(local) == ["20", "31", "40"]
     assert "4 there already" in batch(again)[2]
-    assert not local.opened
+    assert not made(local)
     assert "4 made" in batch(again, "--voice", "other")[2]
 
 
@@ -74,6 +85,58 @@ def test_a_journal_of_format_1_is_read(batch, local):
     entry = '{"version": 1, "file": "%s.pcm", "digest": "ddca01e9ba4bf2b8039fd10652be3d0e"}\n'
     Path("out/.voxwire-batch.jsonl").write_text(entry % "a" + entry % "b")
     assert batch("id,text,seed\na,10,1\nb,20,1")[1] == {"a": [], "b": [20]}
+
+
+def test_a_folder_that_the_first_release_left_resumes(batch, local):
+    """Its files and journal were written by that code, from the first three of these rows."""
+    shutil.copytree(Path(__file__).parent / "batch_format_1", "out")
+    rows = "id,text,voice,speed,sample_rate\na,10,,,8000\nb,20,other,2,8000\nc,30,,,8000"
+    before = {file: file.read_bytes() for file in Path("out").iterdir()}
+    assert "3 there already" in batch(rows)[2]
+    assert ({file: file.read_bytes() for file in Path("out").iterdir()}, local.opened) == (before, [])
+    assert "2 there already" in batch(rows.replace("c,30", "c,31") + "\nd,40")[2]
+    assert made(local) == ["31", "40"]
+    assert "4 there already" in batch(rows.replace("c,30", "c,31") + "\nd,40")[2]
+
+
+@pytest.mark.parametrize("change", [{"model": "b"}, {"weights": "b"}, {"origin": Origin(None, {"voice.onnx": "b"})}])
+def test_another_model_makes_every_row_again(batch, local, change):
+    batch(rows := "text\n10\n20")
+    local.capabilities = replace(local.capabilities, **change)
+    assert "2 to be made again, since the model" in batch(rows)[2]
+    assert made(local) == ["10", "20"]
+    assert "2 there already" in batch(rows)[2]
+
+
+def test_a_setting_makes_again_only_the_rows_whose_sound_it_changes(batch, local, monkeypatch):
+    batch(rows := "text\n10\n20")
+    for name, value, count in (
+        ("ENGINE_SLOTS", "4", 0),
+        ("TEXT_LEXICON", '{"20": "21"}', 1),
+        ("TEXT_LANGUAGE", "de", 2),
+    ):
+        monkeypatch.setenv(f"VOXWIRE_{name}", value)
+        assert f": {count} made" in batch(rows)[2]
+
+
+def test_a_changed_recording_or_stored_voice_makes_its_rows_again(batch, local):
+    async def store(content):
+        async with serving(FakeBackend(clones=True), data_dir="data") as url, AsyncClient(trust_env=False) as http:
+            (await upload(http, url, name="dora", content=content)).raise_for_status()
+
+    first, second = wav(), wav(speech_like(pitch_hz=300))
+    for name in "ab":
+        Path(f"{name}.wav").write_bytes(first)
+    asyncio.run(store(first))
+    rows = "text,reference_audio,voice\n10,a.wav\n20,b.wav\n30,,dora\n40"
+    assert batch(rows)[0] == 0
+    Path("a.wav").write_bytes(second)
+    Path("b.wav").write_bytes(first)
+    batch(rows)
+    assert made(local) == ["10"]
+    asyncio.run(store(second))
+    Path("b.wav").unlink()
+    assert (batch(rows)[0], made(local)) == (0, ["30"])
 
 
 def test_a_wrong_flag_is_one_error_and_an_encoding_is_never_guessed(batch, local):

@@ -8,7 +8,6 @@ from pathlib import Path
 from voxwire.audio.encode import Format
 from voxwire.audio.files import audio_file, check_rate
 from voxwire.audio.pcm import duration_s
-from voxwire.batch.journal import Journal
 from voxwire.batch.rows import Row
 from voxwire.errors import RequestError, SetupError
 from voxwire.in_process.speaker import Speaker
@@ -30,7 +29,7 @@ async def speak_rows(
     rows: Sequence[Row],
     folder: Path,
     format_: Format,
-    journal: Journal,
+    record: Callable[[Row], None],
     report: Callable[[Outcome], None],
 ) -> None:
     async def speak(row: Row) -> Outcome:
@@ -43,7 +42,7 @@ async def speak_rows(
                     size += len(pcm)
                 if not size:
                     raise ValueError("the text has nothing to say")
-                journal.record(row)
+                record(row)
         return Outcome(row, duration_s(size, rate), call.was_cut)
 
     async def attempt(row: Row, retries: int = _RETRIES) -> Outcome:

@@ -13,6 +13,7 @@ from voxwire.audio.encode import Format
 from voxwire.batch.journal import Journal
 from voxwire.batch.records import Record, read_records
 from voxwire.batch.rows import COLUMNS, Row, make_rows
+from voxwire.batch.sources import Sources, find_sources
 from voxwire.cli.progress import LOG_INTERVAL_S
 from voxwire.cli.speech_flags import add_speech_flags, patient_config, speech_options
 from voxwire.config import Config
@@ -46,12 +47,15 @@ def run(arguments: Namespace) -> int:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         journal = Journal(folder)
-        to_do = [row for row in rows if not journal.is_finished(row)]
-        made, pace = asyncio.run(_speak(config, shared, to_do, file, folder, format_, journal)) if to_do else (0, "")
+        # Only the loaded model can say whether it is the one that made a file.
+        unsure = [row for row in rows if journal.knows_sources(row) or not journal.is_finished(row, Sources())]
+        tried, made, pace = 0, 0, ""
+        if unsure:
+            tried, made, pace = asyncio.run(_speak(config, shared, unsure, file, folder, format_, journal))
     except OSError as error:
         raise SetupError(f"cannot write {error.filename or folder}: {error.strerror}") from error
-    failed = len(problems) + len(to_do) - made
-    print(f"{folder}: {made} made{pace}, {len(rows) - len(to_do)} there already, {failed} failed", file=sys.stderr)
+    failed = len(problems) + tried - made
+    print(f"{folder}: {made} made{pace}, {len(rows) - tried} there already, {failed} failed", file=sys.stderr)
     return int(failed > 0)
 
 
@@ -61,9 +65,9 @@ def _warn_of_unknown_columns(records: Sequence[Record], file: Path) -> None:
 
 
 async def _speak(
-    config: Config, shared: Request, rows: Sequence[Row], file: Path, folder: Path, format_: Format, journal: Journal
-) -> tuple[int, str]:
-    """How many files it made, and how fast."""
+    config: Config, shared: Request, rows: list[Row], file: Path, folder: Path, format_: Format, journal: Journal
+) -> tuple[int, int, str]:
+    """Speak the rows that are not finished. Return how many those are, how many files it made, and how fast."""
     from voxwire.batch.run import Outcome, speak_rows
     from voxwire.in_process.speaker import speaking
 
@@ -76,9 +80,19 @@ async def _speak(
         made_s.extend([] if outcome.problem else [outcome.audio_s])
         progress.update()
 
+    def record(row: Row) -> None:
+        journal.record(row, sources[row.file_name])
+
     async with speaking(config, has_listeners=False) as speaker:
+        sources = await find_sources(speaker, config, rows)
+        to_do = [row for row in rows if not journal.is_finished(row, sources[row.file_name])]
+        if not to_do:
+            return 0, 0, ""
         await speaker.voice(shared)  # A wrong flag is one error, not one for each row.
+        if stale := sum(journal.is_finished(row, Sources()) for row in to_do):
+            cause = "the model, its settings or a recording has changed"
+            print(f"{folder}: {stale} to be made again, since {cause}", file=sys.stderr)
         started_s, interval_s = time.monotonic(), 0.1 if sys.stderr.isatty() else LOG_INTERVAL_S
-        with tqdm(total=len(rows), unit="row", mininterval=interval_s, miniters=1, smoothing=0) as progress:
-            await speak_rows(speaker, rows, folder, format_, journal, report)
-        return len(made_s), f" ({sum(made_s):.1f} s of audio in {time.monotonic() - started_s:.1f} s)"
+        with tqdm(total=len(to_do), unit="row", mininterval=interval_s, miniters=1, smoothing=0) as progress:
+            await speak_rows(speaker, to_do, folder, format_, record, report)
+        return len(to_do), len(made_s), f" ({sum(made_s):.1f} s of audio in {time.monotonic() - started_s:.1f} s)"
