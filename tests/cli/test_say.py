@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from websockets.asyncio.server import serve
 
 from tests.doubles import FakeBackend, levels
 from tests.hearing import transcribe, word_error_rate
@@ -38,6 +39,22 @@ def test_without_one_it_loads_the_model_unless_one_was_named(local, no_server, c
     assert "so the model is loaded here" in capsys.readouterr().err
     assert main(["say", "Hi", "-o", "a.wav", "--url", no_server]) == 1
     assert "voxwire serve" in capsys.readouterr().err
+
+
+async def test_a_server_that_answers_is_not_said_to_be_absent(local, capsys):
+    Path("a.wav").write_bytes(wav())
+    async with (
+        serving(FakeBackend(clones=True)) as url,
+        serve(lambda socket: socket.send("{}"), "127.0.0.1", 0) as other,
+    ):
+        for flags, cause in [
+            (["10 20. 30 40. CRASH", "-ra", "a.wav", "--url", url], "broke off the speech"),
+            (["10", "--url", f"{url}/wrong"], "HTTP 40"),
+            (["10", "--url", f"127.0.0.1:{other.sockets[0].getsockname()[1]}"], "does not speak voxwire's protocol"),
+        ]:
+            assert await asyncio.to_thread(main, ["say", *flags, "-o", "a.pcm"]) == 1
+            printed = capsys.readouterr().err
+            assert (cause in printed, "running there" in printed) == (True, False), printed
 
 
 def test_standard_input_is_spoken_into_a_pipe_as_it_comes_until_the_reader_leaves(piper_url):

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from functools import partial
 from typing import Protocol
@@ -21,6 +22,7 @@ from voxwire.session.handoff import call_on
 from voxwire.text.description import without_leading_brackets
 
 _TIMEOUT = httpx.Timeout(None, connect=10)
+_IS_IT_RUNNING = ". Is `voxwire serve` running there?"
 
 
 class Spoken(Protocol):
@@ -88,7 +90,10 @@ async def _over_socket(
     except SpeechError as error:
         if error.code != "connection":
             raise
-        raise SetupError(f"{error.message}. Is `voxwire serve` running there?") from error
+        is_absent = isinstance(error.__cause__, OSError) and not isinstance(
+            error.__cause__, TimeoutError | ssl.SSLError
+        )
+        raise SetupError(error.message + _IS_IT_RUNNING * is_absent) from error
 
 
 class _FromHttp:
@@ -120,5 +125,9 @@ async def _over_http(
     try:
         async with httpx.AsyncClient(headers=_authorization(api_key), timeout=_TIMEOUT) as client:
             yield _FromHttp(client, url, body)
+    except httpx.ConnectError as error:
+        raise SetupError(f"cannot reach voxwire at {url}: {first_line(error)}{_IS_IT_RUNNING}") from error
+    except (httpx.RemoteProtocolError, httpx.ReadError) as error:
+        raise SetupError(f"voxwire at {url} broke off the speech; its log has the cause") from error
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-        raise SetupError(f"voxwire at {url} failed: {first_line(error)}. Is `voxwire serve` running there?") from error
+        raise SetupError(f"the request to {url} failed: {first_line(error)}") from error
