@@ -263,6 +263,7 @@ WRITTEN = [
     "## Title\n- *one* & `two`\n- [three](https://example.com/a)",
     "Well—maybe… “yes” - or not. 👍 Fine.",
     "今天天气很好。我们去公园吧！",
+    'It is 5 €. See <img src="cat.png">. Nice 👍.',
     'Wait <break time="100ms"/> now.',
 ]
 

@@ -4,6 +4,7 @@ Pipecat has no public hook for these, so this file overrides its private methods
 """
 
 import re
+import unicodedata
 
 from pipecat.frames.frames import (
     AggregatedTextProgressFrame,
@@ -20,12 +21,13 @@ from voxwire.integrations.reply import Packet
 
 _NS = 1e9
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Han, where the server times each character
-_TOKEN = re.compile(rf"[^\w\s]*[{_UNSPACED}][^\w\s]*|[^\s{_UNSPACED}]+")
+_TAG = re.compile("<[^>]+>")
+_TOKEN = re.compile(rf"[^\w\s]*[{_UNSPACED}][^\w\s]*|(?:{_TAG.pattern}|[^\s{_UNSPACED}])+")
 _HAS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 
 
 class Tokens:
-    """Cuts a reply as Pipecat does, at spaces. It loses its place if a token that is not spoken goes unreported."""
+    """Cuts a reply as Pipecat does, at spaces. It loses its place if a dash or a bullet goes unreported."""
 
     def __init__(self) -> None:
         self._read = 0
@@ -35,9 +37,15 @@ class Tokens:
         times = []
         for word in packet.words:
             while (token := _TOKEN.search(text, self._read)) and token.start() < word.end:
-                times.append((token[0], word.start_s - packet.duration_s))
+                if _is_expected(token[0]):
+                    times.append((token[0], word.start_s - packet.duration_s))
                 self._read = token.end()
         return times
+
+
+def _is_expected(token: str) -> bool:
+    """Pipecat waits for words and for punctuation that stands alone. It steps over tags and symbols by itself."""
+    return any(map(str.isalnum, _TAG.sub("", token))) or unicodedata.category(token[0]).startswith("P")
 
 
 class HeardWordsService(WebsocketTTSService):
@@ -62,9 +70,6 @@ class HeardWordsService(WebsocketTTSService):
             self._transport_clock.reset(self._uninterruptible_until_s - self._now_s(), self._now_s())
         elif isinstance(frame, TTSTextFrame):
             frame.includes_inter_frame_spaces = bool(_HAS_UNSPACED.search(frame.text))
-            # Pipecat forgets to note a word that waited for its sentence's end, and would end the turn before it.
-            tracker = self._word_timestamp_tracker
-            tracker.last_pts = max(tracker.last_pts, frame.pts or 0)
         await super().push_frame(frame, direction)
 
     async def _add_word_timestamps(
@@ -77,6 +82,13 @@ class HeardWordsService(WebsocketTTSService):
         end_s = self._transport_clock.dry_at_s - self._word_timestamp_tracker.pts(0) / _NS
         times = [(word, end_s + offset_s) for word, offset_s in word_times]
         await super()._add_word_timestamps(times, context_id, includes_inter_frame_spaces)
+
+    async def _push_sequencer_frames(self, frames: list[Frame], context_id: str | None) -> None:
+        """Words that waited for their sentence's end go at once. Pipecat would queue them behind later words."""
+        if any(isinstance(frame, TTSTextFrame) for frame in frames):
+            await self._push_word_frames(frames)
+        else:
+            await super()._push_sequencer_frames(frames, context_id)
 
     async def _apply_force_complete(self, context_id: str) -> None:
         """Pipecat takes a context's untimed words as spoken. After a failure, nobody has heard them."""
