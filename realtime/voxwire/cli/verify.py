@@ -2,9 +2,13 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from voxwire.cli.flags import add_checkpoint_flags, config_from, positive
 from voxwire.cli.table import print_table
+
+if TYPE_CHECKING:
+    from voxwire.verify.compare import Comparison
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,23 +18,39 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from voxwire.verify.compare import MIN_AGREEMENT_DB
-    from voxwire.verify.run import verify
+    from voxwire.verify.run import precisions, verify
 
-    config = config_from(arguments)
-    results = verify(config, arguments.max_patches, arguments.seed, lambda line: print(line, file=sys.stderr))
+    config, passed = config_from(arguments), True
+    for precision in precisions(config):
+        results = verify(config, arguments.max_patches, arguments.seed, _show_progress, precision)
+        _print_figures(precision, results)
+        passed &= _print_verdict(precision, results)
+    return int(not passed)
+
+
+def _show_progress(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
+def _print_figures(precision: str, results: dict[str, "Comparison"]) -> None:
     stages = max((result.stages_db for result in results.values()), key=len)
     rows = [["tokens", *("same" if result.same_tokens else "DIFFER" for result in results.values())]]
     for stage in stages:
         figures = (result.stages_db.get(stage) for result in results.values())
         rows.append([stage, *("-" if db is None else f"{db:.0f} dB" for db in figures)])
     rows.append(["patches, ours/package", *(f"{r.patches}/{r.reference_patches}" for r in results.values())])
-    print_table(["", *results], rows)
-    if failed := [mode for mode, result in results.items() if not result.passed]:
-        print(
-            f"FAILED: {', '.join(failed)}. Each needs {MIN_AGREEMENT_DB:.0f} dB, the same tokens and the same length."
-        )
+    print_table([precision, *results], rows)
+
+
+def _print_verdict(precision: str, results: dict[str, "Comparison"]) -> bool:
+    limit = f"{next(iter(results.values())).limit_db:.0f} dB"
+    failed = ", ".join(mode for mode, result in results.items() if not result.passed)
+    if precision != "float32":
+        verdict = f"FAILED: {failed}. Each stage needs" if failed else "PASSED: every stage has"
+        print(f"{verdict} {limit} in {precision}. Free runs part ways in it, so the audio is not judged.")
+    elif failed:
+        print(f"FAILED: {failed}. Each needs {limit}, the same tokens and the same length.")
         print("If only FSQ or audio is low, a value may have sat on a rounding edge: then another --seed passes.")
-        return 1
-    print(f"PASSED: every figure is {MIN_AGREEMENT_DB:.0f} dB or better.")
-    return 0
+    else:
+        print(f"PASSED: every figure is {limit} or better.")
+    return not failed

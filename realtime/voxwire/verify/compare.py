@@ -14,7 +14,8 @@ from voxwire.backends.voxcpm2.transformer import Transformer
 from voxwire.text.segments import Segment
 from voxwire.verify.trace import Trace
 
-MIN_AGREEMENT_DB = 60.0
+# In bfloat16 each side's own rounding leaves 35 to 45 dB, and a fault gives about 0.
+_MIN_AGREEMENT_DB = {torch.float32: 60.0, torch.bfloat16: 20.0}
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,19 @@ class Comparison:
     stages_db: dict[str, float]  # the last is the free run's audio
     patches: int
     reference_patches: int
+    dtype: torch.dtype = torch.float32
+
+    @property
+    def limit_db(self) -> float:
+        return _MIN_AGREEMENT_DB[self.dtype]
 
     @property
     def passed(self) -> bool:
-        agrees = min(self.stages_db.values()) >= MIN_AGREEMENT_DB
+        if self.dtype != torch.float32:
+            # Rounding flips some of FSQ's codes, so two free runs soon part ways. Only the stages can be judged.
+            *stages_db, audio_db = self.stages_db.values()
+            return self.same_tokens and min(stages_db) >= self.limit_db and audio_db > -np.inf
+        agrees = min(self.stages_db.values()) >= self.limit_db
         return agrees and self.same_tokens and self.patches == self.reference_patches
 
 
@@ -35,11 +45,14 @@ def compare(backend: VoxCPM2Backend, trace: Trace) -> Comparison:
     stream, patches = _run_freely(backend, trace)
     stages = _stages(backend.networks, stream, trace)
     stages_db = {name: agreement_db(_flat(expected), _flat(actual)) for name, (expected, actual) in stages.items()}
+    audio, dtype = np.concatenate(patches), backend.networks.dtype
+    shared = slice(None if dtype == torch.float32 else min(audio.size, trace.audio.size))
     return Comparison(
         same_tokens=stream.prompt.tokens == trace.inputs("_inference")[0][0].tolist(),
-        stages_db=stages_db | {"audio": agreement_db(trace.audio, np.concatenate(patches))},
+        stages_db=stages_db | {"audio": agreement_db(trace.audio[shared], audio[shared])},
         patches=len(patches),
         reference_patches=len(trace.calls["feat_decoder.forward"]),
+        dtype=dtype,
     )
 
 
@@ -82,7 +95,7 @@ def _stages(networks: Networks, stream: VoxStream, trace: Trace) -> dict[str, tu
     )
 
     state, pieces = networks.vae_decoder.new_state(1), []
-    for latents in torch.split(inputs("audio_vae.decode")[0].mT, networks.architecture.patch_size, dim=1):
+    for latents in torch.split(inputs("audio_vae.decode")[0].float().mT, networks.architecture.patch_size, dim=1):
         audio, state = networks.vae_decoder(latents, state)
         pieces.append(audio)
     stages["VAE decoder"] = trace.outputs("audio_vae.decode"), pieces
@@ -98,7 +111,7 @@ def _read(lm: Transformer, pieces: list[Tensor]) -> list[Tensor]:
 
 def _sample(networks: Networks, stream: VoxStream, trace: Trace) -> Tensor:
     calls = trace.calls["feat_decoder.forward"]
-    previous = torch.cat([call.named["cond"] for call in calls])
+    previous = torch.cat([call.named["cond"] for call in calls]).float()
     intent = torch.cat([call.named["mu"] for call in calls]).view(len(calls), 2, -1)
     generator = torch.Generator().manual_seed(trace.case.options.seed)
     noise = torch.stack([torch.randn(previous.shape[1:], generator=generator) for _ in calls])
@@ -111,4 +124,4 @@ def _sample(networks: Networks, stream: VoxStream, trace: Trace) -> Tensor:
 
 
 def _flat(tensors: list[Tensor]) -> Samples:
-    return torch.cat([tensor.flatten().cpu() for tensor in tensors]).numpy()
+    return torch.cat([tensor.flatten().float().cpu() for tensor in tensors]).numpy()

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -74,6 +75,7 @@ def trace_reference(model: Any, case: Case, max_patches: int) -> Trace:
             owner = model.get_submodule(path)
             stack.enter_context(patch.object(owner, attribute, recording(name, getattr(owner, attribute))))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        stack.enter_context(patch("torch.randn", partial(_drawn_in_float32, torch.randn)))
         torch.manual_seed(options.seed)
         audio = model.generate(
             target_text=f"({options.instructions}){case.text}" if options.instructions else case.text,
@@ -85,7 +87,14 @@ def trace_reference(model: Any, case: Case, max_patches: int) -> Trace:
             cfg_value=2.0 if options.cfg_value is None else options.cfg_value,
             retry_badcase=False,
         )
-    return Trace(case, max_patches, audio[0].numpy(), calls)
+    return Trace(case, max_patches, audio[0].float().numpy(), calls)
+
+
+def _drawn_in_float32(
+    randn: Callable[..., Tensor], *size: Any, dtype: torch.dtype | None = None, **named: Any
+) -> Tensor:
+    """In bfloat16 the package would draw other noise from the same seed."""
+    return randn(*size, **named).to(dtype)
 
 
 def _saved(recording: Recording | None, file: Path) -> str:
