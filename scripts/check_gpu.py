@@ -1,13 +1,16 @@
-"""Check the GPU's path and benchmark the engine, from a clone in which voxwire need not be installed.
+"""Check and measure VoxCPM2 on a GPU, from a clone in which voxwire need not be installed. See docs/gpu.md.
 
-python scripts/check_gpu.py [--help]
+python scripts/check_gpu.py --all --budget 540 --out DIR
 """
 
 import sys
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "realtime"))
 
-from voxwire.bench.gpu_check import main
+if __name__ == "__main__":
+    started_s = time.monotonic()
+    from voxwire.bench.gpu_check.command import main
 
-sys.exit(main())
+    sys.exit(main(started_s))
