@@ -13,7 +13,7 @@ import uvicorn
 
 from voxwire.app import Application
 from voxwire.config import Config
-from voxwire.connections import sweep
+from voxwire.connections import paced_websockets, sweep
 from voxwire.exposure import check_exposure, listen, tls_files, url_of
 from voxwire.memory import settle_collector
 from voxwire.session.service import Service
@@ -49,7 +49,7 @@ class Server:
             uvicorn.Config(
                 application.asgi,
                 http="h11",
-                ws="websockets-sansio",
+                ws=paced_websockets(application.throttle),
                 ws_per_message_deflate=False,
                 ws_max_size=max(_READABLE_MESSAGES * config.limits.max_message_bytes, MAX_BODY_BYTES),
                 lifespan="off",
