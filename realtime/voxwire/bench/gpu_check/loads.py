@@ -126,7 +126,7 @@ def measure_capacity(server: EngineServer, loads: Loads, deadline_s: float) -> I
         return
     held = max((probed for probed, holds in verdicts.items() if holds), default=0)
     failed = min((probed for probed, holds in verdicts.items() if not holds), default=None)
-    text = f"Capacity: {held} listeners, held for {hold_s:.0f} s"
+    text = f"Capacity: {held} listeners, held for {hold_s:.3g} s"
     if count:
         text += f". The search ran out of time, and the capacity may be {f'up to {failed - 1}' if failed else 'more'}"
     yield Finding(text, {"capacity": held, "fewest_failed": failed, "hold_s": hold_s, "is_settled": not count})
