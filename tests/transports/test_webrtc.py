@@ -240,7 +240,10 @@ async def test_calls_have_a_limit(backend, http):
     assert (response.status_code, response.json()["error"]["code"]) == (503, "overloaded")
 
 
-async def test_fifty_calls_that_hang_up_vanish_or_never_connect_leave_nothing_behind(http, caplog):
+async def test_fifty_calls_that_hang_up_vanish_or_never_connect_leave_nothing_behind(http, caplog, monkeypatch):
+    # The callers share the server's event loop here, so admission would charge their CPU time to it.
+    monkeypatch.setattr("voxwire.session.call_load.CallLoad.check_room", lambda _: None)
+
     async def one(number):
         call = Call(url)
         if number % 5 == 0:

@@ -24,7 +24,8 @@ from voxwire.errors import RequestError
 from voxwire.session.messages import Event, error_event
 from voxwire.session.service import Service
 from voxwire.session.session import Session
-from voxwire.transports.webrtc.ice import Sockets
+from voxwire.throttle import Allowance
+from voxwire.transports.webrtc.ice import Sockets, pace_data_channels
 from voxwire.transports.webrtc.track import SpeechTrack
 
 _log = logging.getLogger(__name__)
@@ -47,6 +48,7 @@ class Call:
         self._config, self._sockets, self._on_end = config, sockets, on_end
         self._session = Session(service, caller, is_paced=True)
         self.ready, self.account = self._session.ready, caller.account
+        self.intake, self._packets = self._session.intake, Allowance(service.throttle)
         self._controllers: list[Controller] = []
         servers = [RTCIceServer(server.url, server.username, server.credential) for server in config.ice_servers]
         self._peer = RTCPeerConnection(RTCConfiguration(iceServers=servers))  # An empty list, or aiortc asks Google.
@@ -66,6 +68,7 @@ class Call:
                 if other is not audio and not other.stopped:
                     other.direction = "inactive"  # Video that nobody reads would pile up.
             self._sockets.install(self._peer)
+            pace_data_channels(self._peer, self._packets)
             await self._peer.setLocalDescription()
         except BaseException as error:
             self._should_end.set()

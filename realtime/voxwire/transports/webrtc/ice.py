@@ -1,4 +1,4 @@
-"""The only code that reaches into aiortc and aioice, which have no settings for addresses or ports.
+"""The only code that reaches into aiortc and aioice, which have no settings for addresses, ports or back-pressure.
 
 pyproject.toml pins the versions that this is known to fit.
 """
@@ -18,10 +18,12 @@ from aiortc import RTCPeerConnection, RTCRtpReceiver
 from aiortc.rtp import RtpPacket
 
 from voxwire.errors import RequestError
+from voxwire.throttle import Allowance
 
 _log = logging.getLogger(__name__)
 
 _SERVER_TIMEOUT_S = 2
+_MAX_WAITING_PACKETS = 1024  # from one peer; later ones are dropped, as a network would drop them
 
 
 class Sockets:
@@ -40,7 +42,7 @@ class Sockets:
             self._patch(connection)
 
     def _patch(self, connection: Any) -> None:
-        relay_only = connection.get_component_candidates
+        relay_only, enqueue = connection.get_component_candidates, connection.data_received
 
         async def gather(component: int, addresses: list[str]) -> list[Candidate]:
             hosts = [await self._bind(connection, address, component) for address in self._addresses]
@@ -58,8 +60,12 @@ class Sockets:
 
             return note
 
+        def enqueue_if_room(data: bytes, component: int) -> None:
+            if connection._queue.qsize() < _MAX_WAITING_PACKETS:
+                enqueue(data, component)
+
         connection.get_component_candidates = gather
-        connection.data_received = noting(connection.data_received)
+        connection.data_received = noting(enqueue_if_room)
         connection.check_incoming = noting(connection.check_incoming)
 
     async def _bind(self, connection: Any, address: str, component: int) -> ice.StunProtocol:
@@ -105,6 +111,21 @@ def watch_packets(receiver: RTCRtpReceiver, watcher: Callable[[RtpPacket], None]
         await handle(packet, *arguments, **named)
 
     target._handle_rtp_packet = watch
+
+
+def pace_data_channels(peer: RTCPeerConnection, allowance: Allowance) -> None:
+    """Read the channels' packets only as fast as the allowance lets. Late acknowledgements then slow the sender."""
+    sctp: Any = peer.sctp
+    if sctp is None:
+        return
+    handle = sctp._handle_data
+
+    async def paced(packet: bytes) -> None:
+        await allowance.wait()
+        with allowance.spending():  # The handler awaits only sends of UDP, which never suspend.
+            await handle(packet)
+
+    sctp._handle_data = paced
 
 
 def _bound_socket(address: str, ports: Sequence[int]) -> socket.socket:

@@ -114,6 +114,7 @@ class Signalling:
 
         async def receive(frame: str | bytes) -> None:
             call.receive(frame)
+            await call.intake.wait()
 
         try:
             await converse(socket, receive, controller.events.get, self._send_timeout_s, call.ready)
