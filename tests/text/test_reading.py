@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from voxwire.errors import RequestError
+from voxwire.text import markup
+from voxwire.text.draft import Draft
 from voxwire.text.language import named
 from voxwire.text.normalizer import Lexicon
 from voxwire.text.reader import Reader, Style
@@ -228,3 +230,10 @@ def test_a_segment_that_swells_is_cut_again():
     assert [(word.start, word.said.count("seven")) for s in segments for word in words_of(s)] == [
         (12 * n, 9) for n in range(20)
     ]
+
+
+@given(st.from_regex(markup.PLAIN, fullmatch=True))
+def test_the_rules_that_a_plain_sentence_skips_would_find_nothing(text):
+    draft = Draft(text)
+    draft.apply([*markup.ENCODING, *markup.MARKUP])
+    assert draft.text == text

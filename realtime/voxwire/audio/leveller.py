@@ -103,13 +103,10 @@ class Leveller:
 
     def _limited(self, gains: Samples, levelled: Samples) -> Samples:
         """From a peak that the gain would clip, the rest of the sentence is raised only as far as that peak allows."""
-        peaks = np.abs(levelled)
+        peaks = np.maximum(np.abs(levelled), self._peak)
         if (peak := float(peaks.max())) > self._peak:
-            shares = _CEILING / np.maximum.accumulate(np.maximum(peaks, self._peak))
-        else:
-            shares = np.float32(_CEILING) / np.float32(self._peak)
-        self._peak = max(self._peak, peak)
-        limited: Samples = np.minimum(gains, np.maximum(1, gains * shares))
+            peaks, self._peak = np.maximum.accumulate(peaks), peak
+        limited: Samples = np.minimum(gains, np.maximum(1, gains * (_CEILING / peaks)))
         return limited
 
 

@@ -99,7 +99,7 @@ class Estimator:
         chain = self._chain = self._chain or _Chain(words_of(self._segment), self._pace.sound_s)
         first = chain.trellis.frames
         if self._unsearched:
-            chain.trellis.advance(self._fits()[:, chain.sounds])
+            chain.trellis.advance(self._fits().take(chain.sounds, 1))
         path, timing = chain.trellis.path(self._is_complete), Timing()
         frame = first
         for viseme, run in groupby(chain.visemes[state] for state in path[first:]):

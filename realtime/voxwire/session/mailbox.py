@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 import time
 from collections import deque
 from typing import Protocol
@@ -14,6 +15,9 @@ from voxwire.session.utterance import Utterance
 
 _log = logging.getLogger(__name__)
 
+_MAX_REPORTS = 160  # a little over the largest step
+_MAX_WAIT_S = 0.05
+
 
 class Recipient(Protocol):
     def unfinished(self, id_: str) -> Utterance | None: ...
@@ -25,12 +29,18 @@ class Recipient(Protocol):
 class Mailbox:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        # The engine pauses a stream whose audio has not been taken, so this holds no more than the outboxes may.
-        self._reports = deque[tuple[Recipient, str, Report]]()
-        self._is_awake = False
+        self._reports = deque[tuple[Recipient, str, Report]]()  # past `_MAX_REPORTS`, the engine waits
+        self._is_awake, self._has_room = False, threading.Event()
 
     def post(self, recipient: Recipient, id_: str, report: Report) -> None:
-        """On the engine's thread."""
+        """On the engine's thread.
+
+        If the event loop is slower than the device, the engine waits here. Otherwise urgent audio would queue behind
+        audio that was made far ahead. The wait counts as part of a step, so admission learns of the limit too.
+        """
+        if len(self._reports) >= _MAX_REPORTS and self._loop.is_running():
+            self._has_room.clear()
+            self._has_room.wait(_MAX_WAIT_S)
         self._reports.append((recipient, id_, report))
         if not self._is_awake:
             self._is_awake = True
@@ -41,6 +51,8 @@ class Mailbox:
         try:
             _accept(self._next_batch())
         finally:
+            if len(self._reports) < _MAX_REPORTS:
+                self._has_room.set()
             self._is_awake = False  # Before looking, or a report posted in between would be left behind.
             if self._reports:
                 self._is_awake = True

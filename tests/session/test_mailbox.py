@@ -1,0 +1,67 @@
+import asyncio
+import threading
+
+from tests.doubles import FakeBackend, levels
+from tests.serving import serving, wire
+from voxwire.errors import RequestError
+from voxwire.session import mailbox
+from voxwire.session.mailbox import Mailbox
+from voxwire.session.outbox import Outbox
+
+FAILURE = RequestError("internal", "a report that needs no audio")
+
+
+class Recipient:
+    def __init__(self):
+        self.ids = []
+
+    def unfinished(self, id_):
+        return id_
+
+    def on_report(self, id_, report):
+        self.ids.append(id_)
+
+
+async def test_a_steps_reports_wake_the_loop_once_and_keep_their_order(monkeypatch):
+    wakes, call_on = [], mailbox.call_on
+    monkeypatch.setattr(mailbox, "call_on", lambda *arguments: wakes.append(call_on(*arguments)))
+    box, recipient, ids = Mailbox(), Recipient(), [str(number) for number in range(128)]
+    for id_ in ids:
+        box.post(recipient, id_, FAILURE)
+    await asyncio.sleep(0)
+    assert (len(wakes), recipient.ids) == (1, ids)
+
+
+async def test_the_engine_waits_for_a_loop_that_has_fallen_behind(monkeypatch):
+    monkeypatch.setattr(mailbox, "_MAX_WAIT_S", 30)
+    box, recipient = Mailbox(), Recipient()
+    engine = threading.Thread(target=lambda: [box.post(recipient, str(number), FAILURE) for number in range(1000)])
+    engine.start()
+    engine.join(0.1)  # The loop stands still meanwhile.
+    assert engine.is_alive()
+    await asyncio.to_thread(engine.join)
+    assert len(recipient.ids) == 1000
+
+
+async def test_listeners_who_share_steps_each_get_their_own_audio_at_their_own_rate():
+    async def listen(url, number):
+        rate, said = (48000, 16000)[number % 2], [number + 10 * word for word in range(1, 6)]
+        async with wire(url) as client:
+            await client.send("speak", id="a", text=" ".join(map(str, said)), sample_rate=rate, marks=number % 3 == 0)
+            await client.until("done")
+        samples = memoryview(client.audio("a")).cast("h")
+        assert levels(b"".join(samples[i : i + 1].tobytes() * (48000 // rate) for i in range(len(samples)))) == said
+
+    async with serving(backend := FakeBackend(fixed_s=0.02), marks={"source": "estimate"}) as url:
+        await asyncio.gather(*(listen(url, number) for number in range(20)))
+    assert max(len(texts) for kind, texts in backend.batches[-12:] if kind == "patch") > 1
+
+
+async def test_audio_that_cannot_be_converted_ends_its_utterance_and_not_the_session(url, monkeypatch):
+    async with wire(url) as client:
+        with monkeypatch.context() as patch:
+            patch.setattr(Outbox, "add_all", lambda *_: 1 / 0)
+            await client.send("speak", text="10 20")
+            assert (await client.until("done"))["error"]["code"] == "internal"
+        await client.send("speak", text="10 20")
+        assert (await client.until("done"))["reason"] == "complete"
