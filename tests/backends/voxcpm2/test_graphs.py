@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.backends.voxcpm2.crowd import CASES, alone, worst_agreement_db
 from tests.backends.voxcpm2.tape import LateLink, capture
@@ -76,6 +77,33 @@ def test_a_step_is_queued_at_launch_and_waited_for_at_its_finish(load, replaying
             finishing.setattr(backend.runtime.passes, "run", None)
             patches += finish()
     assert agreement_db(alone(load(), case)[: 2 * 7680], np.concatenate([patch.samples for patch in patches])) > 100
+
+
+@torch.inference_mode()
+def test_a_step_calls_torch_no_more_for_many_streams_than_for_one(load):
+    backend, config = load(slots=7, context_positions=128), VoxCPM2Config(context_positions=128)
+    link = LateLink(torch.device("cpu"))
+    passes = ReplayedPasses(backend.runtime.slots, link, backend.runtime.piece_positions, lambda _: lambda: None)
+    runtime = replace(backend.runtime, passes=passes, link=link)
+    backend = VoxCPM2Backend(runtime, lambda _: [200], config, "", FastPaths())
+    streams = [backend.open(Segment("Sure"), backend.prepare_voice(Voice()), Options(seed)) for seed in range(7)]
+    for _ in range(2):
+        backend.step(streams)
+
+    def calls(batch):
+        with CallCounter() as counted:
+            backend.step(batch)
+        return counted.calls
+
+    assert 0 < calls(streams) == calls(streams[:1]) < 16
+
+
+class CallCounter(TorchDispatchMode):
+    calls = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.calls += 1
+        return operation(*args, **kwargs or {})
 
 
 def test_on_a_cpu_launch_does_no_work_that_would_hold_back_audio(load):

@@ -13,7 +13,6 @@ from triton.runtime import interpreter
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.voxcpm2 import kernels
-from voxwire.backends.voxcpm2.fast_paths import FastPaths
 from voxwire.backends.voxcpm2.fused import attention, vae
 from voxwire.backends.voxcpm2.fusions import FUSIONS, Sampler, outcomes
 from voxwire.backends.voxcpm2.loading import load_voxcpm2
@@ -120,9 +119,9 @@ def in_the_model(checkpoint):
             backend.close(stream)
         return patches
 
-    plain, fast_paths = speak(), FastPaths()
-    fast_paths.fuse(backend.networks, FUSIONS)
-    assert (fast_paths.summary(), fast_paths.warnings) == (["8 fused kernels"], [])
+    plain = speak()
+    for fusion in FUSIONS.values():
+        fusion.switch_on(backend.networks.kernels)
     assert set(vars(backend.networks.kernels).values()) == {fusion.fused for fusion in FUSIONS.values()}
     # With fused attention, slots are not cleared between streams.
     for slot in range(2):

@@ -22,7 +22,7 @@ PRIMING_PATCHES = 3  # of a recording's end, which the decoder hears before it c
 _PATCH_ROWS = (1, 2, 3, 4, 6, 8, 12, *range(16, MAX_PATCH_ROWS, 8))
 _PREFILL_ROWS = (1, 2, 4)
 _PREFILL_WIDTHS = (16, 32, 64, 128)
-_ENCODE_WIDTHS = (6, 16)
+_ENCODE_WIDTHS = (6, 16)  # A CPU's whole piece is among them, since only a recording's last piece may be padded.
 _INPUT_ALIGNMENT_BYTES = 16
 
 
