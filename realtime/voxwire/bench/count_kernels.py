@@ -66,7 +66,7 @@ def counting() -> Iterator[list[Kernel]]:
 
 class _Counting(TorchDispatchMode):
     def __init__(self, kernels: list[Kernel]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._kernels = kernels
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

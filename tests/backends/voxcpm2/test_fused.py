@@ -7,11 +7,13 @@ import sys
 import sysconfig
 from types import SimpleNamespace
 from typing import get_args
+from unittest import mock
 
 import pytest
 import torch
 
 from tests.conftest import ROOT
+from voxwire.backends.voxcpm2 import loading
 from voxwire.backends.voxcpm2.fast_paths import FastPaths
 from voxwire.backends.voxcpm2.kernels import Kernels
 from voxwire.backends.voxcpm2.link import Link
@@ -41,7 +43,17 @@ def networks():
 def test_each_operation_has_a_kernel_and_a_switch():
     assert tuple(FUSIONS) == get_args(FusionName)
     assert {fusion.plain for fusion in FUSIONS.values()} == set(vars(Kernels()).values())
-    assert not VoxCPM2Config().unfused
+
+
+@pytest.mark.parametrize("unfused", [[], ["add_norm", "vae_windows"]])
+def test_on_cuda_every_kernel_is_on_unless_it_is_switched_off(networks, monkeypatch, unfused):
+    """Whatever needs the device is a mock."""
+    for name in ("Slots", "CudaLink", "cuda", "torch", "VoxCPM2Backend"):
+        monkeypatch.setattr(loading, name, mock.MagicMock())
+    monkeypatch.setattr(FastPaths, "fuse", fuse := mock.Mock())
+    networks.device = torch.device("cuda")
+    loading.assemble(networks, None, VoxCPM2Config(unfused=unfused, cuda_graphs=False), None, "")
+    fuse.assert_called_once_with(networks, [name for name in FUSIONS if name not in unfused])
 
 
 @pytest.mark.parametrize("check", ["singly", "in_the_model"])
