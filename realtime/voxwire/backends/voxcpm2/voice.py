@@ -23,7 +23,7 @@ class Clip:
             samples = resample(samples, recording.sample_rate, shape.audio_vae_config.sample_rate)
         padding = -samples.size % shape.patch_samples_in
         padded = np.pad(samples, (padding, 0) if pad_left else (0, padding))
-        self._samples = padded.reshape(-1, shape.patch_samples_in)
+        self._samples = torch.from_numpy(padded).view(-1, shape.patch_samples_in)
         self._vae_state = networks.vae_encoder.new_state(1)
         self.patches = self._samples.shape[0]
         self.encoded_patches = 0
@@ -35,7 +35,7 @@ class Clip:
         patches = min(max_patches, self.patches - self.encoded_patches)
         piece = slice(self.encoded_patches, self.encoded_patches + patches)
         slots.encoder_state.copy_(self._vae_state)
-        passes.run(Bucket("encode", 1, patches), self._samples[None, piece])
+        passes.run(Bucket("encode", 1, patches), self._samples[None, piece].numpy())
         self.latents[piece], self.embeddings[piece] = slots.clip_latents[:patches], slots.clip_embeddings[:patches]
         self._vae_state, self.encoded_patches = slots.encoder_state.clone(), piece.stop
 
