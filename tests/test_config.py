@@ -31,7 +31,10 @@ def test_flags_override_variables_which_override_the_file(tmp_path):
         ({"text": "[engine]\nmax_load = nan"}, "engine.max_load: should be a finite number"),
         ({"text": '[engine]\nslots = "2"'}, "engine.slots: should be a valid integer, got '2'"),
         ({"text": "[voxcpm2]\nmemory_share = 80"}, "voxcpm2.memory_share: should be less than or equal to 1"),
-        ({"text": '[voxcpm2]\npresets = ["fast"]'}, "should be 'few_steps', 'quick_start' or 'int8', got 'fast'"),
+        (
+            {"text": '[voxcpm2]\npresets = ["fast"]'},
+            "should be 'second_order', 'few_steps', 'quick_start' or 'int8', got 'fast'",
+        ),
         ({"text": "port =\xa01"}, "(at line 1, column 7), at NO-BREAK SPACE"),
         ({"text": "port ="}, "is not valid TOML"),
         ({"text": "# é", "encoding": "latin-1"}, "save it as UTF-8"),

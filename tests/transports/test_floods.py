@@ -49,11 +49,11 @@ async def test_an_overdrawn_caller_waits_and_another_does_not(kind, url, monkeyp
     flood = {
         "messages": frames({"type": "cancel"}) * 20_000,
         "pings": Frame(Opcode.PING, b"").serialize(mask=True) * 50_000,
-        "text": frames({"type": "speak", "text": "* % " * 25_000, "normalize": True, "live": False}),
+        "text": frames({"type": "speak", "text": "😀 " * 50_000, "normalize": True}),
     }[kind]
     async with wire(url, max_queue=None) as flooder, wire(url) as other:
         flooder.socket.transport.write(flood + frames({"type": "speak", "id": "last", "text": "1"}))
-        await overdrawn.wait()
+        await asyncio.wait_for(overdrawn.wait(), 30)
         await other.send("speak", text="20 30")
         assert (await other.until("done"))["reason"] == "complete"
         with pytest.raises(TimeoutError):
