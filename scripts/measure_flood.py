@@ -13,7 +13,7 @@ import json
 import multiprocessing
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import websockets
 from websockets.frames import Frame, Opcode
@@ -52,18 +52,25 @@ def cancels(id_: str) -> bytes:
     return frame("speak", id=id_, text=PROMPTS[0]) + frame("cancel", id=id_)
 
 
+def omni(_: str) -> bytes:
+    """On vLLM-Omni's socket."""
+    config = frame("session.config", response_format="pcm", stream_audio=True)
+    return config + frame("input.text", text="*") * MAX_CHARS + frame("input.done")
+
+
 def pings(_: str) -> bytes:
     return Frame(Opcode.PING, b"").serialize(mask=True) * 1000
 
 
-FLOODS: dict[str, Callable[[str], bytes]] = {each.__name__: each for each in (stars, flushes, emoji, cancels, pings)}
+FLOODS = {each.__name__: each for each in (stars, flushes, emoji, cancels, omni, pings)}
 
 
 def send_flood(url: str, name: str) -> None:
     """Its frames are made in bulk and its replies are not parsed, so it is as fast as a caller can be."""
 
     async def send() -> None:
-        socket = await websockets.connect(url.replace("http", "ws") + "/v1/stream", ping_interval=None)
+        path = "/v1/audio/speech/stream" if name == "omni" else "/v1/stream"
+        socket = await websockets.connect(url.replace("http", "ws") + path, ping_interval=None)
         socket.data_received = lambda _: None
         for number in itertools.count():
             socket.transport.write(FLOODS[name](str(number)))

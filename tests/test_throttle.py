@@ -23,8 +23,8 @@ def test_more_connections_do_not_get_more_time():
     assert spent_s([Allowance(throttle) for _ in range(10)], 20) == approx(10 * 0.05 + 1.0, rel=0.1)
 
 
-def test_nobody_waits_while_the_model_is_idle():
-    assert spent_s([Allowance(Throttle(lambda: False))], 1) == approx(1, rel=0.01)
+def test_a_flood_gets_half_the_time_while_the_model_is_idle():
+    assert spent_s([Allowance(Throttle(lambda: False))], 10) == approx(5, rel=0.05)
 
 
 def test_ordinary_use_never_waits_even_beside_a_flood_or_after_a_long_collection():

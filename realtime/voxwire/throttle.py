@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 
 _SHARE = 0.05  # of the time: what one allowance earns, and what all that are overdrawn get between them
 _SAVINGS_S = 0.05
+_TURN_S = 0.00004  # what it costs the event loop to wake and run a block, beside the block itself
 _MAX_CHARGE_S = 0.02  # a longer spell was probably a garbage collection, which is nobody's fault
 
 
 class Throttle:
-    """One for each server. It holds callers back only while `is_busy` says that the model is at work."""
+    """One for each server. It is strict while `is_busy` says that the model is at work, and lenient otherwise."""
 
     def __init__(self, is_busy: Callable[[], bool]) -> None:
         self._is_busy = is_busy
@@ -21,7 +22,7 @@ class Throttle:
     def repay(self, overdraft_s: float, now_s: float) -> float:
         """Return when a caller who has overdrawn may go on. All wait in one line, so more sockets gain nothing."""
         if not self._is_busy():
-            return now_s
+            return now_s + overdraft_s  # In such gaps, a request that has just come can get as far as the model.
         self._paid_until_s = max(self._paid_until_s, now_s) + overdraft_s / _SHARE
         return self._paid_until_s
 
@@ -54,4 +55,4 @@ class Allowance:
         try:
             yield
         finally:
-            self.spend(time.thread_time() - started_s, time.monotonic())
+            self.spend(time.thread_time() - started_s + _TURN_S, time.monotonic())

@@ -8,6 +8,7 @@ from websockets.frames import Frame, Opcode
 
 from tests.doubles import levels
 from tests.serving import wire
+from voxwire.engine.core import Engine
 from voxwire.throttle import Throttle
 
 
@@ -59,3 +60,18 @@ async def test_an_overdrawn_caller_waits_and_another_does_not(kind, url, monkeyp
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(flooder.until("done", id="last"), 0.3)
         flooder.socket.transport.abort()
+
+
+async def test_starting_and_cancelling_over_and_over_does_not_keep_the_model_busy(url, backend, monkeypatch):
+    backend.opened.clear()
+    backend.fixed_s = 0.004  # Its first audio takes two steps.
+    monkeypatch.setattr(Engine, "is_working", True)
+    async with wire(url) as client:
+        for _ in range(40):
+            await client.send("speak", text="10")
+            await asyncio.sleep(0.005)
+            await client.send("cancel")
+            await client.until("cancelled")
+        assert len(backend.opened) < 20
+        await client.send("speak", id="last", text="20")
+        assert (await client.until("done", id="last"))["reason"] == "complete"

@@ -29,6 +29,8 @@ _log = logging.getLogger(__name__)
 
 MAX_PACKET_MS = 200
 _MAX_REPLIES = 256
+# The model's first step goes ahead of other work and cannot be stopped, so a cancel during it is charged this much.
+_FALSE_START_S = 0.02
 
 
 class Session:
@@ -246,6 +248,8 @@ class Session:
             if utterance.id in self._queue:
                 if self._is_flowing and utterance.is_announced:
                     self._fade = utterance.outbox.fade()
+                if utterance.is_starting:
+                    self._reading.spend(_FALSE_START_S, now_s)
                 utterance.finish("cancelled", now_s)
                 self._retire(utterance)
         self._reset_clocks([u for u in audible if u.stopped_at_s is None], now_s)

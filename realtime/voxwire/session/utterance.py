@@ -93,6 +93,11 @@ class Utterance:
         return max(self._idle_since_s, self.text_at_s)
 
     @property
+    def is_starting(self) -> bool:
+        """The engine has its text, and has yet to give any audio."""
+        return self.reason is None and self._segments_at_engine > 0 and not self.outbox.made_s
+
+    @property
     def is_replaying(self) -> bool:
         return bool(self._replay)
 

@@ -15,7 +15,7 @@ from voxwire.text.words import words_of
 _CONTEXT_CHARS = 200
 _MAX_SPOKEN_CHARS = 400  # numbers can swell a segment tenfold
 _PAUSE_SHARES = {"sentence": 1.0, "clause": 0.5, "word": 0.0}
-_MAX_SILENT_PIECES = 8  # in one call, which runs on the event loop
+_MAX_SILENT_PIECES, _MAX_SILENT_CHARS = 8, 250  # in one call, which runs on the event loop
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,9 @@ class Reader:
 
     def next_segment(self, has_stalled: bool = False) -> Segment | None:
         """Raises for a break that cannot be understood. A segment may have nothing in it: no words, and no pause."""
+        far_enough = self._segmenter.position + _MAX_SILENT_CHARS
         for _ in range(_MAX_SILENT_PIECES):
-            if self._ready:
+            if self._ready or self._segmenter.position > far_enough:
                 break
             if (piece := self._segmenter.next_piece(has_stalled)) is None:
                 return None

@@ -10,7 +10,7 @@ from voxwire.text.segments import has_something_to_say
 _LONG_SENTENCE_CHARS = 150
 _UNPUNCTUATED_CHARS = 80
 _LOOK_BACK_CHARS = 40
-_MAX_SKIPPED = 20
+_MAX_SKIPPED, _MAX_SKIPPED_CHARS = 20, 250
 _CLAUSE_MARKS = tuple(",;:—–，；：、،؛")
 
 
@@ -40,7 +40,10 @@ class Segmenter:
 
     def next_piece(self, has_stalled: bool = False) -> Piece | None:
         """A long run with nothing to say gives an empty piece, so that one call never takes long."""
+        far_enough = self.position + _MAX_SKIPPED_CHARS
         for _ in range(_MAX_SKIPPED):
+            if self.position > far_enough:
+                break
             while self._flushes and self._flushes[0] <= self.position:
                 self._flushes.popleft()
             limit = self._flushes[0] if self._flushes else len(self.text)
