@@ -1,8 +1,11 @@
+import asyncio
 import gc
 
 import av
 
 from tests.serving import eventually, wire
+from voxwire.session import collector
+from voxwire.session.roster import Roster
 from voxwire.session.utterance import Utterance
 
 
@@ -24,3 +27,19 @@ async def test_what_has_ended_is_freed_without_waiting_for_the_collector(url):
         await eventually(lambda: count(Utterance) == utterances, timeout_s=5)
     finally:
         gc.enable()
+
+
+async def test_a_full_collection_waits_until_as_many_sessions_have_ended_as_are_open(monkeypatch):
+    monkeypatch.setattr(collector, "_CHECK_S", 0)
+    roster, collections, usual = Roster(), [], gc.get_threshold()
+    roster.sessions.update(range(40))
+    monkeypatch.setattr(gc, "collect", lambda: collections.append(roster.ended))
+    task = asyncio.create_task(collector.collect_after_sessions(roster))
+    for session in range(100):
+        await asyncio.sleep(0)
+        assert gc.get_threshold()[2] > 10**6
+        roster.leave(session)
+        roster.sessions.add(session + 40)
+    task.cancel()
+    await asyncio.wait([task])
+    assert (collections, gc.get_threshold()) == ([40, 80], usual)
