@@ -118,7 +118,7 @@ async def test_text_that_never_comes_times_out_and_the_next_is_spoken(backend):
 async def test_a_full_server_refuses_after_the_queue_timeout(backend):
     backend = type(backend)(slots=1)
     async with serving(backend, engine={"queue_timeout_s": 0.2}) as url, wire(url) as first, wire(url) as second:
-        await first.send("speak", text=words(600))
+        await first.send("speak", text="1 " * 140)  # One long sentence, since a slot may change hands between two.
         await first.until("audio")
         await second.send("speak", text="1")
         assert (await second.until("done"))["error"]["code"] == "overloaded"
