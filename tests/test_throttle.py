@@ -1,3 +1,5 @@
+import time
+
 from pytest import approx
 
 from voxwire.throttle import Allowance, Throttle
@@ -27,12 +29,20 @@ def test_a_flood_gets_half_the_time_while_the_model_is_idle():
     assert spent_s([Allowance(Throttle(lambda: False))], 10) == approx(5, rel=0.05)
 
 
-def test_ordinary_use_never_waits_even_beside_a_flood_or_after_a_long_collection():
+def test_ordinary_use_never_waits_even_beside_a_flood():
     throttle = Throttle(lambda: True)
     flood, ordinary = Allowance(throttle), Allowance(throttle)
-    ordinary.spend(0.5, 0.0)
     for tick in range(1000):
         flood.spend(0.01, tick / 200)
         ordinary.spend(0.0001, tick / 200)
         assert ordinary.wait_s(tick / 200) == 0
     assert flood.wait_s(5.0) > 0
+
+
+def test_one_long_pause_such_as_a_collection_is_not_held_against_a_caller(monkeypatch):
+    allowance = Allowance(Throttle(lambda: True))
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "thread_time", iter([0.0, 0.5]).__next__)
+        with allowance.spending():
+            pass
+    assert allowance.wait_s(time.monotonic()) == 0

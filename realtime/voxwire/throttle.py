@@ -44,7 +44,7 @@ class Allowance:
 
     def spend(self, cost_s: float, now_s: float) -> None:
         earned_s = _SHARE * max(0.0, now_s - self._earning_from_s)
-        left_s = min(self._saved_s + earned_s, _SAVINGS_S) - min(cost_s, _MAX_CHARGE_S)
+        left_s = min(self._saved_s + earned_s, _SAVINGS_S) - cost_s
         self._saved_s = max(left_s, 0.0)
         self._earning_from_s = max(self._earning_from_s, self._throttle.repay(-left_s, now_s) if left_s < 0 else now_s)
 
@@ -55,4 +55,4 @@ class Allowance:
         try:
             yield
         finally:
-            self.spend(time.thread_time() - started_s + _TURN_S, time.monotonic())
+            self.spend(min(time.thread_time() - started_s + _TURN_S, _MAX_CHARGE_S), time.monotonic())

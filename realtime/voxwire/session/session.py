@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 MAX_PACKET_MS = 200
 _MAX_REPLIES = 256
 # The model's first step goes ahead of other work and cannot be stopped, so a cancel during it is charged this much.
-_FALSE_START_S = 0.02
+_FALSE_START_S = 0.045
 
 
 class Session:
