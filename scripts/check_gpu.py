@@ -11,6 +11,6 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "realtime"))
 
 if __name__ == "__main__":
     started_s = time.monotonic()
-    from voxwire.bench.gpu_check.command import main
+    from voxwire.tools.gpu_check.command import main
 
     sys.exit(main(started_s))

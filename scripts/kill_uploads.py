@@ -16,7 +16,7 @@ import psutil
 
 from voxwire.audio.pcm import to_s16le
 from voxwire.audio.wav import wav_bytes
-from voxwire.bench.process import running_server
+from voxwire.tools.bench.process import running_server
 from voxwire.voices.files import open_files
 from voxwire.voices.store import Store
 

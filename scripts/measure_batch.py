@@ -12,8 +12,8 @@ import time
 import wave
 from pathlib import Path
 
-from voxwire.bench.peers import measure_peer, voxcpm_packages
 from voxwire.config import Config
+from voxwire.tools.bench.peers import measure_peer, voxcpm_packages
 
 # Random weights never stop, so a row is 6 patches for each token, and 10 more. Real weights take longer rows.
 TEXTS = ["Good morning", "Thank you", "One moment", "Welcome back", "Please hold", "All done", "Try again", "See you"]

@@ -11,10 +11,10 @@ from statistics import median
 import numpy as np
 import psutil
 
-from voxwire.bench.measure import measure
-from voxwire.bench.process import running_server
-from voxwire.bench.prompts import PROMPTS
 from voxwire.client import connect
+from voxwire.tools.bench.measure import measure
+from voxwire.tools.bench.process import running_server
+from voxwire.tools.bench.prompts import PROMPTS
 
 CHAPTER = (" ".join(PROMPTS) + "\n\n") * 45
 

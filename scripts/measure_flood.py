@@ -18,12 +18,12 @@ from collections.abc import Iterator
 import websockets
 from websockets.frames import Frame, Opcode
 
-from voxwire.bench.figures import percentile
-from voxwire.bench.measure import Measurement, measure
-from voxwire.bench.process import running_server
-from voxwire.bench.prompts import PROMPTS
-from voxwire.bench.target import wait_until_idle
 from voxwire.client import connect
+from voxwire.tools.bench.figures import percentile
+from voxwire.tools.bench.measure import Measurement, measure
+from voxwire.tools.bench.process import running_server
+from voxwire.tools.bench.prompts import PROMPTS
+from voxwire.tools.bench.target import wait_until_idle
 
 ROUNDS = 3
 MAX_CHARS = 100_000

@@ -16,14 +16,14 @@ from voxwire.audio.resampler import resample
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.piper.backend import PiperBackend
 from voxwire.backends.piper.files import find_voice
-from voxwire.bench.prompts import PROMPTS
 from voxwire.config import MarksConfig
 from voxwire.marks.alignment import Alignment, Recognizer
 from voxwire.marks.estimate import Estimator, Pace
-from voxwire.marks.recognizer import CtcRecognizer
 from voxwire.marks.timing import TimedWord
+from voxwire.recognition.ctc import CtcRecognizer
 from voxwire.text.segments import Segment
 from voxwire.text.words import Word
+from voxwire.tools.bench.prompts import PROMPTS
 
 RATE, PATCH_SAMPLES = 48000, 7680
 VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")

@@ -15,10 +15,10 @@ import numpy as np
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.voxcpm2.loading import load_voxcpm2
-from voxwire.bench.prompts import PROMPTS
 from voxwire.cli.table import print_table
-from voxwire.settings import MAX_SOLVER_STEPS, EngineConfig, VoxCPM2Config
+from voxwire.config.sections import MAX_SOLVER_STEPS, EngineConfig, VoxCPM2Config
 from voxwire.text.segments import Segment
+from voxwire.tools.bench.prompts import PROMPTS
 
 CHOICES = (["second_order"], ["few_steps"], ["quick_start"], ["int8"], ["few_steps", "quick_start", "int8"])
 TEXTS = PROMPTS[:10:2]

@@ -17,8 +17,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import LlamaTokenizerFast
 
 from voxwire.backends.voxcpm2.reference import import_reference
-from voxwire.bench.prompts import PROMPTS
-from voxwire.bench.random_model import config_json
+from voxwire.tools.bench.prompts import PROMPTS
+from voxwire.tools.bench.random_model import config_json
 
 CHINESE_WORDS = ["你好", "世界", "今天", "天气"]  # the model wants these split into characters
 

@@ -20,10 +20,10 @@ from torch.overrides import TorchFunctionMode
 from voxwire.backends.voxcpm2.link import Link
 from voxwire.backends.voxcpm2.passes import Bucket, ReplayedPasses
 from voxwire.backends.voxcpm2.slots import Slots
-from voxwire.bench.figures import PATCH_S
-from voxwire.bench.random_model import random_networks
-from voxwire.settings import VoxCPM2Config
+from voxwire.config.sections import VoxCPM2Config
 from voxwire.text.reader import Reader, Style
+from voxwire.tools.bench.figures import PATCH_S
+from voxwire.tools.bench.random_model import random_networks
 
 
 class Products(TorchFunctionMode):

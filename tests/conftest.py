@@ -10,7 +10,7 @@ from hypothesis import settings
 
 from tests.doubles import FakeBackend
 from tests.serving import PATIENT, serving
-from voxwire.bench.process import running_server
+from voxwire.tools.bench.process import running_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
@@ -94,7 +94,7 @@ def backend():
 def local(monkeypatch, tmp_path):
     """The model of the library, `say` and `batch`, which are run in an empty folder."""
     backend = FakeBackend(clones=True, slots=8)
-    monkeypatch.setattr("voxwire.in_process.speaker.load_backend", lambda _: backend)
+    monkeypatch.setattr("voxwire.library.speaker.load_backend", lambda _: backend)
     monkeypatch.chdir(tmp_path)
     settings = {"TEXT_NORMALIZE": "false", "TEXT_SENTENCE_PAUSE_MS": "0", "DATA_DIR": str(tmp_path / "data")}
     for name, value in settings.items():

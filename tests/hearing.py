@@ -3,8 +3,8 @@
 import functools
 
 from voxwire.audio.pcm import from_s16le
-from voxwire.hearing.errors import count_errors
-from voxwire.hearing.whisper import Whisper
+from voxwire.recognition.errors import count_errors
+from voxwire.recognition.whisper import Whisper
 
 WHISPER = "openai/whisper-base"
 load_whisper = functools.cache(Whisper)

@@ -7,10 +7,10 @@ import json
 import httpx
 import websockets
 
-from voxwire.app import Application
 from voxwire.backends.catalog import load_backend
 from voxwire.config import Config
-from voxwire.server import Server
+from voxwire.server.app import Application
+from voxwire.server.process import Server
 
 # How many listeners a real model holds depends on the machine. On a slow one, the rest wait their turn.
 PATIENT = {"VOXWIRE_ENGINE_QUEUE_TIMEOUT_S": "120"}

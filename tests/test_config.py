@@ -3,9 +3,9 @@ import re
 import pytest
 
 from tests.conftest import ROOT
+from voxwire.base.errors import SetupError
+from voxwire.base.validation import field_paths
 from voxwire.config import Config, load_config
-from voxwire.errors import SetupError
-from voxwire.validation import field_paths
 
 
 def load(tmp_path, text="", environment=None, encoding="utf-8", **flags):

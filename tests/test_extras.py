@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from tests.conftest import ROOT
-from voxwire import extras
+from voxwire.base import extras
+from voxwire.base.errors import SetupError
 from voxwire.config import Config
-from voxwire.errors import SetupError
-from voxwire.verify.run import verify
+from voxwire.tools.verify.run import verify
 
 
 def command_in(message):

@@ -132,7 +132,7 @@ def test_wrong_settings_and_names_are_refused(tts):
 async def test_closing_fails_what_is_under_way_and_frees_the_model(monkeypatch):
     backends = [FakeBackend(fixed_s=0.02, slots=2)]
     model, before = weakref.ref(backends[0]), set(threading.enumerate())
-    monkeypatch.setattr("voxwire.in_process.speaker.load_backend", lambda _: backends.pop())
+    monkeypatch.setattr("voxwire.library.speaker.load_backend", lambda _: backends.pop())
     tts = voxwire.load()
     calls = asyncio.gather(*(tts.agenerate(words(600)) for _ in range(8)), return_exceptions=True)
     next(audio := tts.stream(words(600)))
@@ -152,7 +152,7 @@ def test_the_model_is_gone_before_close_returns(monkeypatch):
             freed.append(True)
 
     freed = []
-    monkeypatch.setattr("voxwire.in_process.speaker.load_backend", lambda _: Heavy())
+    monkeypatch.setattr("voxwire.library.speaker.load_backend", lambda _: Heavy())
     voxwire.load().close()
     assert freed
 
@@ -161,8 +161,8 @@ def test_a_program_that_never_closes_it_ends_cleanly():
     code = """
 import sys, voxwire, voxwire.client
 assert "torch" not in sys.modules and "av" not in sys.modules
-import voxwire.in_process.speaker, tests.doubles
-voxwire.in_process.speaker.load_backend = lambda _: tests.doubles.FakeBackend()
+import voxwire.library.speaker, tests.doubles
+voxwire.library.speaker.load_backend = lambda _: tests.doubles.FakeBackend()
 next(unfinished := voxwire.load().stream("Go on. " * 1000))
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=Path(__file__).parents[1])

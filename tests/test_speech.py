@@ -7,11 +7,11 @@ from tests.serving import PATIENT, eventually, is_idle
 from voxwire.audio.pcm import agreement_db, from_s16le
 from voxwire.backends.base import Options
 from voxwire.backends.voxcpm2.reference import load_reference
-from voxwire.bench.process import running_server
-from voxwire.bench.prompts import PROMPTS
 from voxwire.client import connect
-from voxwire.verify.cases import Case
-from voxwire.verify.trace import trace_reference
+from voxwire.tools.bench.process import running_server
+from voxwire.tools.bench.prompts import PROMPTS
+from voxwire.tools.verify.cases import Case
+from voxwire.tools.verify.trace import trace_reference
 
 
 async def say(url, text, **options):

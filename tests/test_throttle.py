@@ -2,7 +2,7 @@ import time
 
 from pytest import approx
 
-from voxwire.throttle import Allowance, Throttle
+from voxwire.base.throttle import Allowance, Throttle
 
 
 def spent_s(allowances, until_s, cost_s=0.0001):

@@ -20,7 +20,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/huggingface
-          key: hub-${{ hashFiles('realtime/voxwire/revisions.py') }}
+          key: hub-${{ hashFiles('realtime/voxwire/base/revisions.py') }}
       - name: Install torch without CUDA, which would fill the disk
         run: |
           python -m venv .venv

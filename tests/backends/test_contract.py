@@ -11,9 +11,9 @@ from tests.production.callers import upload
 from tests.recordings import samples_in
 from tests.serving import eventually, health, is_idle, serving, wire
 from voxwire.audio.pcm import AUDIBLE_LEVEL, agreement_db, from_s16le
-from voxwire.bench.call import calling
+from voxwire.base.threads import LoopThread
 from voxwire.client import SpeechError, connect
-from voxwire.loop_thread import LoopThread
+from voxwire.tools.bench.call import calling
 
 TEXT = "Go on."
 MODELS = "piper", "voxcpm2", "omnivoice", "second voxwire", "vllm-omni", "nano-vllm", "llama-cpp-omni"

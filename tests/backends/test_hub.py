@@ -10,8 +10,8 @@ from huggingface_hub import constants, scan_cache_dir
 
 from tests.backends.small_hub import serving_hub
 from voxwire.backends.hub import download, download_folder, verified_origin
-from voxwire.errors import SetupError
-from voxwire.revisions import pretrained_source, revision_of
+from voxwire.base.errors import SetupError
+from voxwire.base.revisions import pretrained_source, revision_of
 
 COMMIT, WEIGHTS = "c0" * 20, "en/weights.safetensors"
 FILES = {WEIGHTS: b"weights" * 1000, "config.json": b"{}"}

@@ -11,10 +11,10 @@ from tests.backends.mock_servers import Llama, llama_settings, mock_server
 from tests.serving import eventually, health, serving, wire
 from voxwire.backends.catalog import load_backend
 from voxwire.backends.upstream.turns import Turns
+from voxwire.base.errors import SetupError
 from voxwire.cli import main
 from voxwire.client import SpeechError, connect
 from voxwire.config import Config
-from voxwire.errors import SetupError
 
 
 def requests(folder):

@@ -7,8 +7,8 @@ import pytest
 from voxwire.backends import nvidia
 from voxwire.backends.catalog import choose_model
 from voxwire.backends.voxcpm2.devices import choose_device
+from voxwire.base.errors import SetupError
 from voxwire.config import Config
-from voxwire.errors import SetupError
 
 
 @pytest.fixture

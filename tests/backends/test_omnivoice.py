@@ -10,9 +10,9 @@ from tests.serving import eventually, health, is_idle, serving, wire
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options, Recording
 from voxwire.backends.catalog import load_backend
+from voxwire.base.errors import RequestError, SetupError
 from voxwire.client import SpeechError, connect
 from voxwire.config import Config
-from voxwire.errors import RequestError, SetupError
 
 QUICK = {"inference_timesteps": 4}
 
@@ -68,7 +68,9 @@ async def test_sessions_share_batches_and_neither_a_batch_nor_bad_input_holds_an
         return (await health(url))["streams"] == len(texts)
 
     monkeypatch.setattr(Model, "generate", watched)
-    monkeypatch.setattr("voxwire.hearing.whisper.Whisper.transcribe", lambda *_: "These are the words that it heard.")
+    monkeypatch.setattr(
+        "voxwire.recognition.whisper.Whisper.transcribe", lambda *_: "These are the words that it heard."
+    )
     async with serving(None, data_dir=str(tmp_path), **tiny_omnivoice) as url, wire(url) as socket:
         assert batches[-1][0].prompt.ref_text.startswith("Just before dawn")  # The default voice is an anchor.
         await socket.send("speak", text="Wait.")

@@ -15,10 +15,10 @@ from tests.serving import eventually, health, is_idle, serving, wire
 from voxwire.audio.pcm import from_s16le
 from voxwire.backends.catalog import load_backend
 from voxwire.backends.upstream.remote import Remote
-from voxwire.bench.http import measure_http
+from voxwire.base.errors import SetupError
 from voxwire.client import SpeechError, connect
 from voxwire.config import Config, UpstreamConfig, load_config
-from voxwire.errors import SetupError
+from voxwire.tools.bench.http import measure_http
 
 CONFIGS = Path(__file__).parents[2] / "configs" / "upstream"
 QWEN = "Qwen/Qwen3-TTS-12Hz-1.7B-CustomVoice"

@@ -6,13 +6,13 @@ import torch
 
 from voxwire.backends.voxcpm2.passes import EagerPasses
 from voxwire.backends.voxcpm2.voice import Clip
-from voxwire.bench.count_kernels import counting
 from voxwire.cli import main
+from voxwire.tools.bench.count_kernels import counting
 
 if sys.platform != "linux":
     pytest.skip("Triton exists only for Linux", allow_module_level=True)
 
-from voxwire.bench import count
+from voxwire.tools.bench import count
 
 
 def test_the_targets_for_a_gpu_hold(capsys):

@@ -3,11 +3,11 @@ import pytest
 from pytest import approx
 
 from voxwire.audio.pcm import to_s16le
-from voxwire.bench import report
-from voxwire.bench.figures import search_capacity
-from voxwire.bench.measure import Measurement
-from voxwire.bench.plan import Series
-from voxwire.bench.run import holds
+from voxwire.tools.bench import report
+from voxwire.tools.bench.figures import search_capacity
+from voxwire.tools.bench.measure import Measurement
+from voxwire.tools.bench.plan import Series
+from voxwire.tools.bench.run import holds
 
 SILENCE, SOUND = bytes(200), to_s16le(np.full(100, 0.5, np.float32))  # 100 ms each, at 1 kHz
 

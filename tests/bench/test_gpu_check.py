@@ -13,15 +13,15 @@ from pytest import approx
 
 from tests.conftest import ROOT
 from voxwire.backends.voxcpm2.loading import assemble
-from voxwire.bench.callers import Callers, Script
-from voxwire.bench.engine_server import EngineServer
-from voxwire.bench.gpu_check import passes
-from voxwire.bench.gpu_check.loads import Loads, measure_capacity, measure_first_packet, measure_new_voices
-from voxwire.bench.gpu_check.parity import MIN_AGREEMENT_DB, crowd_agreement_db
-from voxwire.bench.gpu_check.runner import Finding, Report, Stage, run_stages
-from voxwire.bench.random_model import random_networks, tokenize
-from voxwire.bench.simulation.device import Device, StepCosts
-from voxwire.settings import VoxCPM2Config
+from voxwire.config.sections import VoxCPM2Config
+from voxwire.tools.bench.callers import Callers, Script
+from voxwire.tools.bench.engine_server import EngineServer
+from voxwire.tools.bench.random_model import random_networks, tokenize
+from voxwire.tools.gpu_check import passes
+from voxwire.tools.gpu_check.loads import Loads, measure_capacity, measure_first_packet, measure_new_voices
+from voxwire.tools.gpu_check.parity import MIN_AGREEMENT_DB, crowd_agreement_db
+from voxwire.tools.gpu_check.runner import Finding, Report, Stage, run_stages
+from voxwire.tools.simulation.device import Device, StepCosts
 
 # torch's own dependencies stay. Each stage is a fork of this process, and so lacks the same packages.
 WITH_TORCH_ALONE = """

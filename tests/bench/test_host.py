@@ -3,17 +3,19 @@ import re
 import numpy as np
 from pytest import approx
 
-from voxwire.bench.host import speech
-from voxwire.bench.host.run import measure_host
-from voxwire.bench.prompts import PROMPTS
 from voxwire.cli import main
+from voxwire.tools.bench.host import speech
+from voxwire.tools.bench.host.run import measure_host
+from voxwire.tools.bench.prompts import PROMPTS
 
 
 def test_the_real_server_stands_beside_a_bare_one_that_sends_as_much(monkeypatch, capsys):
     tone = np.sin(np.arange(speech.SAMPLE_RATE // 2, dtype=np.float32) / 10)
     runs = []
     monkeypatch.setattr(speech, "record_with_piper", lambda: dict.fromkeys(PROMPTS, tone))
-    monkeypatch.setattr("voxwire.bench.host.run.measure_host", lambda *a: runs.append(measure_host(*a)) or runs[0])
+    monkeypatch.setattr(
+        "voxwire.tools.bench.host.run.measure_host", lambda *a: runs.append(measure_host(*a)) or runs[0]
+    )
     assert main(["bench", "--host", "--listeners", "40", "--seconds", "0.2"]) == 0
     printed = capsys.readouterr().out
     assert printed.startswith("simulated ")

@@ -7,7 +7,7 @@ import httpx
 import pytest
 from pytest import approx
 
-from voxwire.bench.http import measure_http
+from voxwire.tools.bench.http import measure_http
 
 
 def wav(sample_rate=24000, sample_bytes=2):

@@ -3,13 +3,13 @@ import math
 import pytest
 from pytest import approx
 
-from voxwire.bench import callers
-from voxwire.bench.callers import Outcome, Request
-from voxwire.bench.figures import PATCH_S
-from voxwire.bench.simulation import report
-from voxwire.bench.simulation.device import PUBLISHED, StepCosts
-from voxwire.bench.simulation.fcfs import FirstComeFirstServed
 from voxwire.cli import main
+from voxwire.tools.bench import callers
+from voxwire.tools.bench.callers import Outcome, Request
+from voxwire.tools.bench.figures import PATCH_S
+from voxwire.tools.simulation import report
+from voxwire.tools.simulation.device import PUBLISHED, StepCosts
+from voxwire.tools.simulation.fcfs import FirstComeFirstServed
 
 CAPACITY = 125
 

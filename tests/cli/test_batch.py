@@ -12,10 +12,10 @@ from tests.production.callers import upload
 from tests.recordings import speech_like, wav
 from tests.serving import serving
 from voxwire.backends.base import Origin
-from voxwire.batch.records import read_records
-from voxwire.batch.rows import make_rows
+from voxwire.base.errors import SetupError
 from voxwire.cli import main
-from voxwire.errors import SetupError
+from voxwire.library.batch.records import read_records
+from voxwire.library.batch.rows import make_rows
 
 
 @pytest.fixture

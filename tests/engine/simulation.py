@@ -7,11 +7,11 @@ import math
 from tests.doubles import RATE, FakeBackend
 from voxwire.audio.playback import PREBUFFER_S, PlaybackClock
 from voxwire.backends.base import Options, Voice
+from voxwire.base.errors import RequestError
+from voxwire.config.sections import EngineConfig
 from voxwire.engine.core import Engine
 from voxwire.engine.job import Job
 from voxwire.engine.warm_up import warm_up
-from voxwire.errors import RequestError
-from voxwire.settings import EngineConfig
 from voxwire.text.segments import Segment
 
 GPU = {"fixed_s": 0.012, "unit_s": 0.002, "slots": 200, "max_batch": 200}  # 74 streams use all of it

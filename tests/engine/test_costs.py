@@ -3,10 +3,10 @@ from pytest import approx
 
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Kind, Options, Voice, Work, Worker
+from voxwire.config.sections import EngineConfig
 from voxwire.engine.admission import Admission
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job
-from voxwire.settings import EngineConfig
 
 PATCH = Kind("patch", 64, 10)
 

@@ -10,9 +10,9 @@ from tests.hearing import WHISPER, load_whisper
 from voxwire.audio.pcm import from_s16le, to_s16le
 from voxwire.audio.wav import wav_bytes
 from voxwire.cli import main
-from voxwire.evaluation import scores
-from voxwire.evaluation.faults import find_faults
-from voxwire.hearing.errors import count_errors
+from voxwire.recognition.errors import count_errors
+from voxwire.tools.evaluation import scores
+from voxwire.tools.evaluation.faults import find_faults
 
 PATCH = 2 * 7680  # bytes in 160 ms
 
@@ -52,7 +52,7 @@ def tampering(piper_url):
 
 @pytest.fixture(autouse=True)
 def one_whisper(monkeypatch):
-    monkeypatch.setattr("voxwire.hearing.whisper.Whisper", load_whisper)
+    monkeypatch.setattr("voxwire.recognition.whisper.Whisper", load_whisper)
 
 
 def evaluate(url, *flags):

@@ -13,8 +13,8 @@ from tests.doubles import PATCH_S, levels, words
 from tests.hearing import transcribe, word_error_rate
 from tests.integrations.conditions import Restartable, counting, stalled
 from tests.serving import eventually, is_idle, serving
-from voxwire.bench.prompts import PROMPTS
 from voxwire.integrations.livekit import TTS
+from voxwire.tools.bench.prompts import PROMPTS
 
 
 class Loudspeaker(AudioOutput):

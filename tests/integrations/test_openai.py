@@ -8,7 +8,7 @@ from tests.doubles import FakeBackend, levels
 from tests.hearing import transcribe, word_error_rate
 from tests.recordings import samples_in, wav
 from tests.serving import serving, wire
-from voxwire.bench.prompts import PROMPTS
+from voxwire.tools.bench.prompts import PROMPTS
 
 ASKED = {"model": "gpt-4o-mini-tts", "voice": "alloy"}
 

@@ -22,9 +22,9 @@ from tests.doubles import PATCH_S, RATE, levels, words
 from tests.hearing import transcribe, word_error_rate
 from tests.integrations.conditions import Restartable, counting
 from tests.serving import eventually, is_idle, serving
-from voxwire.bench.prompts import PROMPTS
 from voxwire.integrations import pipecat as plugin
 from voxwire.integrations.pipecat import VoxwireTTSService
+from voxwire.tools.bench.prompts import PROMPTS
 
 START, END, Text = frames.LLMFullResponseStartFrame, frames.LLMFullResponseEndFrame, frames.LLMTextFrame
 

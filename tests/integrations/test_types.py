@@ -7,8 +7,8 @@ from typing import Unpack, get_origin, get_type_hints
 from tests.conftest import ROOT
 from voxwire import SpeechOptions, Synthesizer, client, load
 from voxwire.config import Config
-from voxwire.in_process.request import Request
 from voxwire.integrations.livekit import TTS
+from voxwire.library.request import Request
 from voxwire.session.messages import SpeakOptions
 
 PROGRAM = """

@@ -12,11 +12,11 @@ from tests.serving import serving, wire
 from voxwire.audio.pcm import from_s16le
 from voxwire.backends.piper.backend import PiperBackend
 from voxwire.backends.piper.files import find_voice
-from voxwire.bench.prompts import PROMPTS
 from voxwire.config import MarksConfig
-from voxwire.marks.recognizer import CtcRecognizer
+from voxwire.recognition.ctc import CtcRecognizer
 from voxwire.text.segments import Segment
 from voxwire.text.words import words_of
+from voxwire.tools.bench.prompts import PROMPTS
 
 TEXT = "🎉 It is in the box, and costs $12. Mom put <b>five</b> more there — maybe."
 VISEMES = set("sil PP FF TH DD kk CH SS nn RR aa E I O U".split())
@@ -37,7 +37,7 @@ def recognizer():
 
 @pytest.fixture(autouse=True)
 def one_recognizer(monkeypatch, recognizer):
-    monkeypatch.setattr("voxwire.marks.recognizer.CtcRecognizer", lambda _: recognizer)
+    monkeypatch.setattr("voxwire.recognition.ctc.CtcRecognizer", lambda _: recognizer)
 
 
 async def marked(url, text, **options):

@@ -6,8 +6,8 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.recordings import wav
-from voxwire.bench.call import calling
 from voxwire.client import SpeechError, connect
+from voxwire.tools.bench.call import calling
 
 ONE, TWO = "1" * 32, "2" * 32
 TRANSPORTS = "websocket", "webrtc", "http"

@@ -10,12 +10,12 @@ from tests.doubles import words
 from tests.production.callers import ONE, TRANSPORTS, TWO, bearer, keys, say, speaker, upload
 from tests.recordings import data_uri, wav
 from tests.serving import eventually, serving, wire
-from voxwire.bench.call import calling
+from voxwire.base.errors import SetupError
 from voxwire.cli import main
 from voxwire.client import SpeechError, connect
 from voxwire.config import Config
-from voxwire.errors import SetupError
-from voxwire.exposure import check_exposure, tls_files
+from voxwire.server.exposure import check_exposure, tls_files
+from voxwire.tools.bench.call import calling
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ import pytest
 
 from tests.production.callers import ONE, bearer, samples, say, total, upload
 from tests.serving import PATIENT, eventually
-from voxwire.bench.call import calling
 from voxwire.client import SpeechError, connect
+from voxwire.tools.bench.call import calling
 
 
 @contextlib.asynccontextmanager
@@ -89,7 +89,7 @@ async def test_two_replicas_share_streams_voices_and_calls_and_fail_apart(http, 
 
 
 def test_a_request_counts_as_load_until_a_report_is_sure_to_show_it():
-    from voxwire.cluster.policy import Ranking
+    from voxwire.server.cluster.policy import Ranking
 
     idle, busy = (
         SimpleNamespace(replica_id=name, routing_stats={"load": load}) for name, load in (("a", 0), ("b", 0.5))
@@ -103,7 +103,7 @@ def test_a_request_counts_as_load_until_a_report_is_sure_to_show_it():
 
 @pytest.mark.parametrize(("streams", "replicas"), [({}, 5), ({"a": 0}, 0), ({"a": 8}, 1), ({"a": 8, "b": 9}, 3)])
 def test_replicas_follow_streams(streams, replicas):
-    from voxwire.cluster.policy import by_streams
+    from voxwire.server.cluster.policy import by_streams
 
     config = SimpleNamespace(target_ongoing_requests=8)
     context = SimpleNamespace(aggregated_metrics={"streams": streams}, config=config, target_num_replicas=5)

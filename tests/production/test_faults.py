@@ -38,8 +38,8 @@ class Faulty(FakeBackend):
 
 
 def serve_faulty():
-    from voxwire import app
     from voxwire.cli import main
+    from voxwire.server import app
 
     app.Application.__init__.__defaults__ = (lambda _: Faulty(), *app.Application.__init__.__defaults__[1:])
     sys.exit(main(["serve", "--port", "0"]))

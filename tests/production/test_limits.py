@@ -14,12 +14,12 @@ from tests.doubles import words
 from tests.production.callers import ONE, TRANSPORTS, TWO, bearer, keys, say, speaker
 from tests.serving import eventually, serving, wire
 from voxwire.access import accounts
-from voxwire.bench.call import calling
-from voxwire.bench.soak.lines import small_socket
+from voxwire.base.bounded_json import MAX_DEPTH, parse_json
+from voxwire.base.errors import RequestError
 from voxwire.client import SpeechError, connect
-from voxwire.errors import RequestError
-from voxwire.server import Server
-from voxwire.session.bounded_json import MAX_DEPTH, parse_json
+from voxwire.server.process import Server
+from voxwire.tools.bench.call import calling
+from voxwire.tools.soak.lines import small_socket
 
 TRICKY_TEXT = st.text('[]{},"\\ué', max_size=60)
 
@@ -147,7 +147,7 @@ async def test_a_refusal_on_a_socket_says_how_long_to_wait(backend):
 
 
 async def test_a_batchs_audio_is_bounded(http, url, monkeypatch):
-    monkeypatch.setattr("voxwire.transports.http.batch._MAX_PCM_BYTES", 200_000)
+    monkeypatch.setattr("voxwire.dialects.openai.batch._MAX_PCM_BYTES", 200_000)
     items = [{"input": "1"}, {"input": words(60)}]
     short, long = (await http.post(f"{url}/v1/audio/speech/batch", json={"items": items})).json()["results"]
     assert (short["status"], "over the limit" in long["error"]) == ("success", True)

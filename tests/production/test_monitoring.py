@@ -14,11 +14,11 @@ from tests.serving import serving, wire
 from voxwire import __version__
 from voxwire.backends.hub import verified_origin
 from voxwire.backends.piper.files import find_voice
-from voxwire.bench.call import calling
+from voxwire.base.errors import SetupError
+from voxwire.base.revisions import revision_of
 from voxwire.config import LogConfig
-from voxwire.errors import SetupError
 from voxwire.monitoring.logs import _Formatter
-from voxwire.revisions import revision_of
+from voxwire.tools.bench.call import calling
 
 
 async def test_each_utterance_and_each_error_is_counted_once(http, backend):

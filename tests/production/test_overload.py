@@ -4,8 +4,8 @@ import re
 
 from tests.doubles import FakeBackend
 from tests.serving import eventually, is_idle, serving
-from voxwire.bench.plan import Plan
-from voxwire.bench.soak import run
+from voxwire.tools.bench.plan import Plan
+from voxwire.tools.soak import run
 
 
 async def test_three_times_the_capacity_is_partly_served_and_partly_refused(monkeypatch):

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.conftest import ROOT
-from voxwire.bench.process import running_server
+from voxwire.tools.bench.process import running_server
 
 
 def pip(*arguments):

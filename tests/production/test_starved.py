@@ -38,11 +38,11 @@ class Noisy(FakeBackend):
 
 
 def serve_noisy():
-    from voxwire import app, server
     from voxwire.cli import main
+    from voxwire.server import app, process
 
     resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-    server._FROZEN_MARGIN_S = 1
+    process._FROZEN_MARGIN_S = 1
     app.Application.__init__.__defaults__ = (lambda _: Noisy(), *app.Application.__init__.__defaults__[1:])
     sys.exit(main(["serve", "--port", "0"]))
 

@@ -1,8 +1,8 @@
 import pytest
 from pytest import approx
 
-from voxwire.errors import RequestError
-from voxwire.session.call_load import CallLoad
+from voxwire.base.errors import RequestError
+from voxwire.server.call_load import CallLoad
 
 
 def measured(calls, loop_share):

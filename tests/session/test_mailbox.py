@@ -3,7 +3,7 @@ import threading
 
 from tests.doubles import FakeBackend, levels
 from tests.serving import serving, wire
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 from voxwire.session import mailbox
 from voxwire.session.mailbox import Mailbox
 from voxwire.session.outbox import Outbox

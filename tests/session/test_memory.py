@@ -4,7 +4,7 @@ import gc
 import av
 
 from tests.serving import eventually, wire
-from voxwire.session import collector
+from voxwire.server import collector
 from voxwire.session.roster import Roster
 from voxwire.session.utterance import Utterance
 

@@ -12,13 +12,13 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from tests.doubles import FakeBackend, levels
 from voxwire.access.accounts import Account, Caller
+from voxwire.base.throttle import Throttle
 from voxwire.config import Config, KeyLimits
 from voxwire.engine.core import Engine
 from voxwire.engine.warm_up import warm_up
 from voxwire.monitoring.metrics import Metrics
 from voxwire.session.service import Service
 from voxwire.session.session import Session
-from voxwire.throttle import Throttle
 from voxwire.voices.files import open_files
 from voxwire.voices.library import Library
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 from voxwire.text import markup
 from voxwire.text.draft import Draft
 from voxwire.text.language import named

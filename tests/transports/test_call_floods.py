@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.serving import eventually, wire
-from voxwire.bench.call import calling
+from voxwire.base.throttle import Allowance, Throttle
 from voxwire.session.session import Session
-from voxwire.throttle import Allowance, Throttle
+from voxwire.tools.bench.call import calling
 from voxwire.transports.webrtc import ice
 
 

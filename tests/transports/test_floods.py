@@ -8,8 +8,8 @@ from websockets.frames import Frame, Opcode
 
 from tests.doubles import levels
 from tests.serving import wire
+from voxwire.base.throttle import Throttle
 from voxwire.engine.core import Engine
-from voxwire.throttle import Throttle
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def overdrafts_s(monkeypatch):
         return now_s + overdraft_s
 
     monkeypatch.setattr(Throttle, "repay", repay)
-    monkeypatch.setattr("voxwire.throttle._SAVINGS_S", 0.0)
+    monkeypatch.setattr("voxwire.base.throttle._SAVINGS_S", 0.0)
     return overdrafts_s
 
 
@@ -46,7 +46,7 @@ async def test_text_that_is_held_back_is_still_spoken_whole_and_in_order(overdra
 async def test_an_overdrawn_caller_waits_and_another_does_not(kind, url, monkeypatch):
     overdrawn = asyncio.Event()
     monkeypatch.setattr(Throttle, "repay", lambda _, __, now_s: overdrawn.set() or now_s + 2)
-    monkeypatch.setattr("voxwire.throttle._SAVINGS_S", 0.02)
+    monkeypatch.setattr("voxwire.base.throttle._SAVINGS_S", 0.02)
     flood = {
         "messages": frames({"type": "cancel"}) * 20_000,
         "pings": Frame(Opcode.PING, b"").serialize(mask=True) * 50_000,

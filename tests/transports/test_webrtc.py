@@ -15,9 +15,9 @@ from tests.hearing import transcribe, word_error_rate
 from tests.serving import eventually, health, serving, wire
 from voxwire.audio.pcm import to_s16le
 from voxwire.audio.resampler import resample
-from voxwire.bench.call import Call, calling, decoded
-from voxwire.bench.prompts import PROMPTS
 from voxwire.client import connect
+from voxwire.tools.bench.call import Call, calling, decoded
+from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.transports.webrtc.offer import safe_offer
 
 SDP = {"Content-Type": "application/sdp"}
@@ -242,7 +242,7 @@ async def test_calls_have_a_limit(backend, http):
 
 async def test_fifty_calls_that_hang_up_vanish_or_never_connect_leave_nothing_behind(http, caplog, monkeypatch):
     # The callers share the server's event loop here, so admission would charge their CPU time to it.
-    monkeypatch.setattr("voxwire.session.call_load.CallLoad.check_room", lambda _: None)
+    monkeypatch.setattr("voxwire.server.call_load.CallLoad.check_room", lambda _: None)
 
     async def one(number):
         call = Call(url)

@@ -12,9 +12,9 @@ import websockets
 
 from tests.doubles import FakeBackend, levels, words
 from tests.serving import eventually, health, is_idle, serving, wire
-from voxwire.app import Application
 from voxwire.config import Config
-from voxwire.server import Server
+from voxwire.server.app import Application
+from voxwire.server.process import Server
 
 
 async def test_ready_says_what_the_server_can_do(url):

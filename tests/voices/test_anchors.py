@@ -20,7 +20,7 @@ from voxwire.backends.base import Options, Recording, Voice
 from voxwire.backends.voxcpm2.loading import load_voxcpm2
 from voxwire.backends.voxcpm2.prompt import build_prompt
 from voxwire.client import connect
-from voxwire.settings import EngineConfig, VoxCPM2Config
+from voxwire.config.sections import EngineConfig, VoxCPM2Config
 
 THREE = "We start here and go on. Then comes more. That is all."
 

@@ -12,10 +12,10 @@ from tests.serving import eventually, serving, wire
 from voxwire.backends.base import Kind
 from voxwire.backends.catalog import load_backend
 from voxwire.backends.voxcpm2.voice import Clip
-from voxwire.bench.call import calling
 from voxwire.cli import main
 from voxwire.config import Config
 from voxwire.engine.warm_up import warm_up
+from voxwire.tools.bench.call import calling
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
 
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 from voxwire.voices.fetch import Fetcher, is_allowed
 
 

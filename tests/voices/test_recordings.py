@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.recordings import encoded, pitch_hz, speech_like, wav
 from voxwire.audio.pcm import from_s16le
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 from voxwire.voices.recordings import decode_recording
 
 NOISE = np.random.default_rng(0).standard_normal(3 * 48000).astype(np.float32)

@@ -13,8 +13,8 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from tests.doubles import FakeBackend
 from tests.recordings import pitch_hz, speech_like, wav
+from voxwire.base.errors import RequestError
 from voxwire.config import VoicesConfig
-from voxwire.errors import RequestError
 from voxwire.voices.files import open_files
 from voxwire.voices.library import Library, Upload
 

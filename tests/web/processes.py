@@ -11,9 +11,9 @@ import httpx
 
 from tests.doubles import FakeBackend
 from tests.serving import eventually
-from voxwire.app import Application
 from voxwire.config import Config
-from voxwire.server import Server
+from voxwire.server.app import Application
+from voxwire.server.process import Server
 
 
 def free_port():

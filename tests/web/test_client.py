@@ -12,8 +12,8 @@ from tests.hearing import transcribe, word_error_rate
 from tests.serving import eventually, health, serving
 from tests.web.pages import OTHER_HOST, in_browser
 from voxwire.audio.pcm import from_s16le, to_s16le
-from voxwire.bench.prompts import PROMPTS
 from voxwire.client import connect
+from voxwire.tools.bench.prompts import PROMPTS
 
 pytestmark = in_browser
 transports = pytest.mark.parametrize("transport", ["websocket", "webrtc"])

@@ -11,7 +11,7 @@ from tests.doubles import PATCH_S, FakeBackend, words
 from tests.hearing import transcribe, word_error_rate
 from tests.serving import eventually, health, serving
 from tests.web.pages import OTHER_HOST, in_browser, open_page, speak_until_heard
-from voxwire.bench.prompts import PROMPTS
+from voxwire.tools.bench.prompts import PROMPTS
 
 pytestmark = in_browser
 

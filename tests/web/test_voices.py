@@ -154,7 +154,7 @@ async def test_refusals_and_warnings_are_in_the_pages_words(page, url, tmp_path)
 async def test_a_heard_transcript_is_offered_with_a_button(page, backend, tmp_path, monkeypatch):
     """Whisper itself is tested with the API, and is slow to import."""
     whisper = SimpleNamespace(transcribe=lambda *_: "Good morning to you.")
-    monkeypatch.setitem(sys.modules, "voxwire.hearing.whisper", SimpleNamespace(Whisper=lambda _: whisper))
+    monkeypatch.setitem(sys.modules, "voxwire.recognition.whisper", SimpleNamespace(Whisper=lambda _: whisper))
     async with serving(backend, data_dir=str(tmp_path), voices={"whisper": "any"}) as url:
         await open_page(page, url)
         await choose(page)

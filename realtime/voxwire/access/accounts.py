@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from voxwire.base.errors import RequestError
 from voxwire.config import KeyLimits
-from voxwire.errors import RequestError
 
 MAX_BUFFERED_BYTES = 128 * 1024 * 1024
 

@@ -8,8 +8,8 @@ import time
 import jwt
 
 from voxwire.access.accounts import Account
+from voxwire.base.errors import RequestError
 from voxwire.config import DEFAULT_KEY, Config, KeyLimits
-from voxwire.errors import RequestError
 
 _log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from voxwire.backends.base import Backend
+from voxwire.base.errors import SetupError
+from voxwire.base.extras import require_extra
 from voxwire.config import Config
-from voxwire.errors import SetupError
-from voxwire.extras import require_extra
 
 _log = logging.getLogger(__name__)
 

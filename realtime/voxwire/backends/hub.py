@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 
 from voxwire.backends.base import Origin
-from voxwire.errors import SetupError, first_line
-from voxwire.revisions import revision_of
+from voxwire.base.errors import SetupError, first_line
+from voxwire.base.revisions import revision_of
 
 _log = logging.getLogger(__name__)
 

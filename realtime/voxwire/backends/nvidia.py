@@ -7,7 +7,7 @@ import warnings
 
 import torch
 
-from voxwire.extras import python_command
+from voxwire.base.extras import python_command
 
 _LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _NO_GPU_CODES = (34, 100)  # CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE

@@ -6,9 +6,9 @@ import logging
 import sys
 
 from voxwire import __version__
+from voxwire.base.errors import RequestError, SetupError
 from voxwire.cli import batch, bench, cluster, evaluate, say, serve, soak, verify, voices
 from voxwire.client import SpeechError
-from voxwire.errors import RequestError, SetupError
 
 _INTERRUPTED = 130
 _COMMANDS = {

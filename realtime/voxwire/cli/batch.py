@@ -10,17 +10,17 @@ from pathlib import Path
 from tqdm import tqdm
 
 from voxwire.audio.encode import Format
-from voxwire.batch.journal import Journal
-from voxwire.batch.records import Record, read_records
-from voxwire.batch.rows import COLUMNS, Row, make_rows
-from voxwire.batch.sources import Sources, find_sources
+from voxwire.base.errors import SetupError, quoted
+from voxwire.base.text_files import read_text
+from voxwire.base.validation import suggestion
 from voxwire.cli.progress import LOG_INTERVAL_S
 from voxwire.cli.speech_flags import add_speech_flags, patient_config, speech_options
 from voxwire.config import Config
-from voxwire.errors import SetupError, quoted
-from voxwire.in_process.request import Request, parse_request
-from voxwire.text_files import read_text
-from voxwire.validation import suggestion
+from voxwire.library.batch.journal import Journal
+from voxwire.library.batch.records import Record, read_records
+from voxwire.library.batch.rows import COLUMNS, Row, make_rows
+from voxwire.library.batch.sources import Sources, find_sources
+from voxwire.library.request import Request, parse_request
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -68,8 +68,8 @@ async def _speak(
     config: Config, shared: Request, rows: list[Row], file: Path, folder: Path, format_: Format, journal: Journal
 ) -> tuple[int, int, str]:
     """Speak the rows that are not finished. Return how many those are, how many files it made, and how fast."""
-    from voxwire.batch.run import Outcome, speak_rows
-    from voxwire.in_process.speaker import speaking
+    from voxwire.library.batch.run import Outcome, speak_rows
+    from voxwire.library.speaker import speaking
 
     made_s: list[float] = []
 

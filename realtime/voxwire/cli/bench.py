@@ -12,15 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from voxwire.backends.upstream.dialects import DIALECTS
-from voxwire.bench import report, target
-from voxwire.bench.figures import HOLD_S
-from voxwire.bench.peers import DirectBackend, DirectUpstream, Peer, StockPiper, voxcpm_packages
-from voxwire.bench.plan import Plan, Results
-from voxwire.bench.process import RunningServer, running_server
-from voxwire.bench.prompts import PROMPTS
-from voxwire.bench.record import write_json
-from voxwire.bench.run import run_plan
-from voxwire.bench.throughput import stock_piper_throughput
+from voxwire.base.errors import SetupError
+from voxwire.base.extras import require_extra
 from voxwire.cli.flags import (
     add_key_flag,
     add_model_flags,
@@ -33,8 +26,15 @@ from voxwire.cli.flags import (
 from voxwire.cli.progress import show_progress
 from voxwire.cli.table import print_table
 from voxwire.config import Config
-from voxwire.errors import SetupError
-from voxwire.extras import require_extra
+from voxwire.tools.bench import report, target
+from voxwire.tools.bench.figures import HOLD_S
+from voxwire.tools.bench.peers import DirectBackend, DirectUpstream, Peer, StockPiper, voxcpm_packages
+from voxwire.tools.bench.plan import Plan, Results
+from voxwire.tools.bench.process import RunningServer, running_server
+from voxwire.tools.bench.prompts import PROMPTS
+from voxwire.tools.bench.record import write_json
+from voxwire.tools.bench.run import run_plan
+from voxwire.tools.bench.throughput import stock_piper_throughput
 
 _DEFAULT_LISTENERS, _HOST_LISTENERS = 8, 400
 _NOT_WITH_HOST = "url", "simulate", "rate", "burst", "capacity", "clip", "direct", "fields"
@@ -207,7 +207,7 @@ def _write_files(arguments: Namespace, config: Config, plan: Plan, results: Resu
         if arguments.json:
             write_json(arguments.json, plan, results, server, _sampling(config, plan))
         if arguments.plot:
-            from voxwire.bench.plot import write_plot
+            from voxwire.tools.bench.plot import write_plot
 
             write_plot(arguments.plot, results, server.get("description") or plan.url)
     except OSError as error:
@@ -215,8 +215,8 @@ def _write_files(arguments: Namespace, config: Config, plan: Plan, results: Resu
 
 
 def _measure_host(listeners: int, hold_s: float) -> int:
-    from voxwire.bench.host import speech
-    from voxwire.bench.host.run import measure_host
+    from voxwire.tools.bench.host import speech
+    from voxwire.tools.bench.host.run import measure_host
 
     show_progress("recording speech for the simulated device")
     results = measure_host(speech.record_with_piper(), listeners, hold_s, show_progress)
@@ -229,7 +229,7 @@ def _measure_host(listeners: int, hold_s: float) -> int:
 def _count(destination: object) -> int:
     if importlib.util.find_spec("triton") is None:
         raise SetupError("--count needs Triton, which exists only for Linux: pip install triton")
-    from voxwire.bench import count
+    from voxwire.tools.bench import count
 
     counts = count.count()
     text = json.dumps(asdict(counts), indent=1)
@@ -246,7 +246,7 @@ def _count(destination: object) -> int:
 
 
 def _simulate() -> int:
-    from voxwire.bench.simulation import report as simulation
+    from voxwire.tools.simulation import report as simulation
 
     rows, conclusions = list(simulation.rows(show_progress)), list(simulation.conclusions(show_progress))
     show_progress("")

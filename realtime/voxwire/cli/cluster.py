@@ -5,8 +5,8 @@ import signal
 import threading
 from argparse import ArgumentParser, Namespace
 
+from voxwire.base.extras import require_extra
 from voxwire.cli.flags import add_server_flags, config_from
-from voxwire.extras import require_extra
 from voxwire.monitoring.logs import configure_logs
 
 _log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     require_extra("cluster", "ray")
-    from voxwire.cluster.launch import deployed
+    from voxwire.server.cluster.launch import deployed
 
     config, stopping = config_from(arguments), threading.Event()
     configure_logs(config.log)

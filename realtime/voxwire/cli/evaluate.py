@@ -4,19 +4,19 @@ import asyncio
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from voxwire.bench.listeners import http_client
-from voxwire.bench.peers import StockPiper
-from voxwire.bench.target import health
+from voxwire.base.errors import SetupError
 from voxwire.cli.flags import add_request_flags, add_url_flag, positive
 from voxwire.cli.progress import show_progress
 from voxwire.cli.table import print_table
 from voxwire.config import Config
-from voxwire.errors import SetupError
-from voxwire.evaluation import scores
-from voxwire.evaluation.items import GROUPS, ITEMS, Item
-from voxwire.evaluation.judge import Judge
-from voxwire.evaluation.page import write_folder
-from voxwire.evaluation.takes import Recorder, Take
+from voxwire.tools.bench.listeners import http_client
+from voxwire.tools.bench.peers import StockPiper
+from voxwire.tools.bench.target import health
+from voxwire.tools.evaluation import scores
+from voxwire.tools.evaluation.items import GROUPS, ITEMS, Item
+from voxwire.tools.evaluation.judge import Judge
+from voxwire.tools.evaluation.page import write_folder
+from voxwire.tools.evaluation.takes import Recorder, Take
 
 
 def add_arguments(parser: ArgumentParser) -> None:

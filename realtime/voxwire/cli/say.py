@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 from voxwire.audio.encode import Encoder, Format, Pipe
 from voxwire.audio.files import Write, audio_file, check_rate, format_of
 from voxwire.audio.pcm import duration_s
+from voxwire.base.errors import SetupError
+from voxwire.base.text_files import decoded
 from voxwire.cli import flags, speakers
 from voxwire.cli.speech_flags import add_speech_flags, patient_config, speech_options
-from voxwire.errors import SetupError
-from voxwire.in_process.request import Request, parse_request
-from voxwire.text_files import decoded
+from voxwire.library.request import Request, parse_request
 
 _BROKEN_PIPE = 141
 

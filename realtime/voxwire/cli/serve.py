@@ -4,8 +4,8 @@ import logging
 import os
 from argparse import ArgumentParser, Namespace
 
+from voxwire.base.errors import EngineLost
 from voxwire.cli.flags import add_server_flags, config_from
-from voxwire.errors import EngineLost
 from voxwire.monitoring.logs import configure_logs
 from voxwire.monitoring.outlets import finish_output
 
@@ -15,8 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from voxwire.app import Application
-    from voxwire.server import Server
+    from voxwire.server.app import Application
+    from voxwire.server.process import Server
 
     config = config_from(arguments)
     configure_logs(config.log)

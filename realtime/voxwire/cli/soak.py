@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from voxwire.bench.soak.run import overload, soak
+    from voxwire.tools.soak.run import overload, soak
 
     config, flags = config_from(arguments), model_flags(arguments)
     if arguments.overload:

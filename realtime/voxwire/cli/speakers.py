@@ -13,12 +13,12 @@ import httpx
 from voxwire.audio.pcm import to_s16le
 from voxwire.audio.reader import AudioReader
 from voxwire.backends.upstream.dialects import DIALECTS, refusal_reason
+from voxwire.base.errors import SetupError, first_line
+from voxwire.base.threads import call_on
 from voxwire.client import SpeechError, Utterance, _authorization, connect
 from voxwire.config import Config
-from voxwire.errors import SetupError, first_line
-from voxwire.in_process.request import Request
-from voxwire.in_process.texts import following
-from voxwire.session.handoff import call_on
+from voxwire.library.request import Request
+from voxwire.library.texts import following
 from voxwire.text.description import without_leading_brackets
 
 _TIMEOUT = httpx.Timeout(None, connect=10)
@@ -36,7 +36,7 @@ Speech = contextlib.AbstractAsyncContextManager[Spoken]
 
 @contextlib.asynccontextmanager
 async def in_process(config: Config, text: str | Iterable[str], request: Request) -> AsyncIterator[Spoken]:
-    from voxwire.in_process.speaker import speaking
+    from voxwire.library.speaker import speaking
 
     soon, is_whole = partial(call_on, asyncio.get_running_loop()), isinstance(text, str)
     async with (

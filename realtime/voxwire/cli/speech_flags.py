@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from voxwire.audio.encode import MEDIA_TYPES
+from voxwire.base.errors import SetupError
+from voxwire.base.text_files import read_text
 from voxwire.cli.flags import add_data_flag, add_model_flags, config_from
 from voxwire.config import Config
-from voxwire.errors import SetupError
-from voxwire.in_process.request import Request
-from voxwire.text_files import read_text
+from voxwire.library.request import Request
 
 _DAY_S = 86400.0
 

@@ -8,7 +8,7 @@ from voxwire.cli.flags import add_checkpoint_flags, config_from, positive
 from voxwire.cli.table import print_table
 
 if TYPE_CHECKING:
-    from voxwire.verify.compare import Comparison
+    from voxwire.tools.verify.compare import Comparison
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from voxwire.verify.run import precisions, verify
+    from voxwire.tools.verify.run import precisions, verify
 
     config, passed = config_from(arguments), True
     for precision in precisions(config):

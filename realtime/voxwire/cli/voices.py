@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 import httpx
 
+from voxwire.base.errors import SetupError
 from voxwire.cli.flags import add_url_flag
 from voxwire.client import _authorization
-from voxwire.errors import SetupError
 
 _TIMEOUT_S = 60
 

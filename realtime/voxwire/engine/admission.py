@@ -7,11 +7,11 @@ from itertools import groupby
 from operator import attrgetter
 
 from voxwire.backends.base import Work
+from voxwire.base.errors import RequestError
+from voxwire.base.shares import is_within_share
+from voxwire.config.sections import EngineConfig
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job
-from voxwire.errors import RequestError
-from voxwire.settings import EngineConfig
-from voxwire.shares import is_within_share
 
 _MAX_SETUP_SHARE = 0.5  # callers who hang up early raise the measured set-up cost without bound
 _FULL_AFTER_S = 0.5  # a shorter wait is only a ripple

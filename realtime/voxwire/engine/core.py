@@ -13,6 +13,8 @@ import numpy as np
 
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Backend, Options, Patch, Voice
+from voxwire.base.errors import RequestError
+from voxwire.config.sections import EngineConfig
 from voxwire.engine.admission import Admission, keeps_real_time
 from voxwire.engine.costs import CostModel
 from voxwire.engine.delivery import Made, deliver
@@ -20,8 +22,6 @@ from voxwire.engine.job import Job
 from voxwire.engine.joins import Joins
 from voxwire.engine.pauses import WithPauses
 from voxwire.engine.scheduler import Scheduler, outbox_limit_s
-from voxwire.errors import RequestError
-from voxwire.settings import EngineConfig
 from voxwire.text.segments import Segment
 
 _log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Options, Patch, Voice, Work
+from voxwire.base.errors import RequestError
 from voxwire.engine.first_audio import FirstAudio
 from voxwire.engine.joins import Joins
-from voxwire.errors import RequestError
 from voxwire.text.segments import Segment
 
 

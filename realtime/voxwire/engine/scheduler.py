@@ -7,10 +7,10 @@ from itertools import groupby, islice
 from operator import attrgetter
 
 from voxwire.backends.base import Kind, Work
+from voxwire.base.errors import RequestError
+from voxwire.config.sections import EngineConfig
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job
-from voxwire.errors import RequestError
-from voxwire.settings import EngineConfig
 
 _MARGIN_S = 0.02  # for the trip from the engine to the socket
 _CAUTION = 1.25  # steps overrun their estimate

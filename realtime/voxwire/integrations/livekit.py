@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any, Unpack
 
+from voxwire.base.extras import importing_extra
 from voxwire.client import _DEFAULT_URL, SpeechError, _open, _VoiceOptions
-from voxwire.extras import importing_extra
 from voxwire.integrations.reply import Connection, Reply, Stalled
 
 with importing_extra("livekit"):

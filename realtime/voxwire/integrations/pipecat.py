@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
+from voxwire.base.extras import importing_extra
 from voxwire.client import _DEFAULT_URL, _READY_TIMEOUT_S, SpeechError, _open, _VoiceOptions
-from voxwire.extras import importing_extra
 from voxwire.integrations.reply import Connection, Reply, is_finished
 
 with importing_extra("pipecat"):

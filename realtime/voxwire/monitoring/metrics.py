@@ -7,8 +7,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
-from voxwire.errors import Code
-from voxwire.memory import vram_bytes
+from voxwire.base.errors import Code
+from voxwire.base.memory import vram_bytes
 from voxwire.monitoring.outlets import dropped_lines
 
 _TRANSPORTS = "websocket", "webrtc", "http"

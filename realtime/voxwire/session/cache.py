@@ -9,8 +9,8 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from voxwire.backends.base import Voice
+from voxwire.base.threads import call_on
 from voxwire.engine.job import Progress
-from voxwire.session.handoff import call_on
 
 MAX_CACHED_CHARS, MAX_CACHED_S = 1000, 60.0
 _PATCH_OVERHEAD_BYTES = 2048  # its marks and its objects, roughly

@@ -3,7 +3,7 @@
 import asyncio
 
 from voxwire.access.accounts import Account
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 from voxwire.session.roster import Roster
 
 _PLAYOUT_S = 0.25  # what a client may hold beyond the playback clock

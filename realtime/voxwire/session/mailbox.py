@@ -8,9 +8,9 @@ from collections import deque
 from typing import Protocol
 
 from voxwire.audio.pcm import STREAMS_AT_ONCE
+from voxwire.base.errors import RequestError
+from voxwire.base.threads import call_on
 from voxwire.engine.job import Progress, Report
-from voxwire.errors import RequestError
-from voxwire.session.handoff import call_on
 from voxwire.session.utterance import Utterance
 
 _log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from itertools import takewhile
 
 from voxwire.audio.pcm import Samples
 from voxwire.backends.base import Patch
+from voxwire.base.errors import RequestError
 from voxwire.engine.job import Progress
-from voxwire.errors import RequestError
 from voxwire.marks.alignment import Alignment, Recognizer, can_spell
 from voxwire.marks.estimate import Estimator, Pace
 from voxwire.marks.timing import Timing

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
-from voxwire.errors import RequestError, quoted
-from voxwire.session.bounded_json import parse_json
-from voxwire.validation import Strict, explain
+from voxwire.base.bounded_json import parse_json
+from voxwire.base.errors import RequestError, quoted
+from voxwire.base.validation import Strict, explain
 
 Event = dict[str, Any]
 

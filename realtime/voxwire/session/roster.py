@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from typing import Protocol
 
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 
 _FAREWELL_S = 1.0  # for the last events to be sent
 _SHUTTING_DOWN = "the server is shutting down; connect again"

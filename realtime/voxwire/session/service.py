@@ -9,12 +9,12 @@ from dataclasses import replace
 
 from voxwire.access.accounts import Caller
 from voxwire.backends.base import Options, Voice
+from voxwire.base.errors import RequestError
+from voxwire.base.throttle import Throttle
 from voxwire.config import Config
 from voxwire.engine.core import Engine
-from voxwire.errors import RequestError
 from voxwire.monitoring.logs import log_event
 from voxwire.monitoring.metrics import Metrics
-from voxwire.session.anchors import Anchors
 from voxwire.session.cache import MAX_CACHED_CHARS, Cache
 from voxwire.session.mailbox import Mailbox
 from voxwire.session.marker import Aligner
@@ -24,7 +24,7 @@ from voxwire.session.utterance import Casting
 from voxwire.text.language import named
 from voxwire.text.normalizer import Lexicon
 from voxwire.text.reader import Style
-from voxwire.throttle import Throttle
+from voxwire.voices.anchors import Anchors
 from voxwire.voices.library import Library
 
 _log = logging.getLogger(__name__)

@@ -11,8 +11,9 @@ from voxwire.access.accounts import Caller
 from voxwire.audio.playback import PREBUFFER_S, PlaybackClock
 from voxwire.audio.tempo import held_back_s
 from voxwire.backends.base import Options, Voice
+from voxwire.base.errors import RequestError, quoted
+from voxwire.base.throttle import Allowance
 from voxwire.engine.job import Job, Report
-from voxwire.errors import RequestError, quoted
 from voxwire.session import messages
 from voxwire.session.history import History
 from voxwire.session.lease import Lease
@@ -23,7 +24,6 @@ from voxwire.session.service import Service
 from voxwire.session.text_timer import TextTimer
 from voxwire.session.utterance import Reason, Utterance, done_event
 from voxwire.text.reader import Reader
-from voxwire.throttle import Allowance
 
 _log = logging.getLogger(__name__)
 

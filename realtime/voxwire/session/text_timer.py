@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 from voxwire.session.utterance import Utterance
 
 _STALL_LEAD_S = 0.5  # with more audio than this in hand, a stalled sentence can wait for its end

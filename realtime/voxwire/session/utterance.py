@@ -10,10 +10,10 @@ from typing import Literal
 
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Options, Voice
+from voxwire.base.errors import RequestError
 from voxwire.engine.core import Engine
 from voxwire.engine.first_audio import FirstAudio
 from voxwire.engine.job import Job, Progress
-from voxwire.errors import RequestError
 from voxwire.session.cache import MAX_CACHED_S, Cache, CacheKey, Take
 from voxwire.session.marker import Marker
 from voxwire.session.messages import Event, Speak, error_fields

@@ -2,7 +2,7 @@
 
 import re
 
-from voxwire.errors import RequestError, quoted
+from voxwire.base.errors import RequestError, quoted
 
 _MAX_BREAK_S = 10.0
 _STRENGTHS_S = {"none": 0.0, "x-weak": 0.1, "weak": 0.2, "medium": 0.4, "strong": 0.7, "x-strong": 1.2}

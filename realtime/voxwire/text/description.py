@@ -2,7 +2,7 @@
 
 import re
 
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 
 MAX_DESCRIPTION_CHARS = 500
 NEUTRAL_DESCRIPTION = "a clear, calm adult voice, recorded in a quiet studio"

@@ -10,7 +10,8 @@ from typing import Any
 from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
+from voxwire.base.threads import race
 from voxwire.session.messages import Event, error_event
 from voxwire.session.service import Service
 from voxwire.session.session import Session
@@ -100,13 +101,4 @@ def _asgi_message(output: Event | bytes) -> Message:
 
 async def until_one_ends(*halves: Coroutine[Any, Any, None]) -> None:
     """A client that leaves, or that a send times out on, is an ordinary end."""
-    tasks = [asyncio.create_task(half) for half in halves]
-    try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        results = await asyncio.gather(*tasks, return_exceptions=True)
-    for result in results:
-        if isinstance(result, Exception) and not isinstance(result, WebSocketDisconnect | TimeoutError):
-            raise result
+    await race(*halves, ordinary_ends=(WebSocketDisconnect, TimeoutError))

@@ -11,7 +11,7 @@ import secrets
 import time
 
 from voxwire.audio.wav import wav_bytes
-from voxwire.errors import RequestError, quoted
+from voxwire.base.errors import RequestError, quoted
 from voxwire.voices.files import Files, delete_if_old, root_of
 from voxwire.voices.recordings import decode_recording
 from voxwire.voices.records import ConsentRecording, parsed

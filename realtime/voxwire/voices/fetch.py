@@ -11,7 +11,7 @@ from urllib.parse import unquote_to_bytes
 
 import httpx
 
-from voxwire.errors import RequestError, quoted
+from voxwire.base.errors import RequestError, quoted
 from voxwire.voices.recordings import MAX_RECORDING_BYTES
 
 Resolver = Callable[[str], Awaitable[list[str]]]

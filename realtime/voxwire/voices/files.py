@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
+from voxwire.base.errors import SetupError
 from voxwire.config import DEFAULT_KEY
-from voxwire.errors import SetupError
 
 _PARALLEL_READS = 16
 _STRAY_AGE_S = 3600  # a younger file may be part of another process's upload

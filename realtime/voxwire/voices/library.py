@@ -10,9 +10,9 @@ from cachetools import LRUCache
 from voxwire.audio.pcm import from_s16le
 from voxwire.audio.wav import wav_bytes
 from voxwire.backends.base import Capabilities, Recording, Voice
+from voxwire.base.errors import RequestError, SetupError, quoted
+from voxwire.base.shares import Pool
 from voxwire.config import DEFAULT_KEY, VoicesConfig
-from voxwire.errors import RequestError, SetupError, quoted
-from voxwire.shares import Pool
 from voxwire.text.names import name_fault
 from voxwire.voices.consent_recordings import ConsentRecordings
 from voxwire.voices.fetch import Fetcher

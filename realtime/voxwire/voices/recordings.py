@@ -11,7 +11,7 @@ import numpy as np
 from voxwire.audio.filters import Filters
 from voxwire.audio.pcm import Samples, to_s16le
 from voxwire.audio.resampler import resample
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 
 MAX_RECORDING_BYTES = 10 * 1024 * 1024
 _MIN_S, _MAX_S = 1.0, 30.0

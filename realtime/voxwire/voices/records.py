@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 from pydantic import Field
 
-from voxwire.validation import Strict
+from voxwire.base.validation import Strict
 
 _FORMAT_VERSION = 1
 

@@ -14,7 +14,7 @@ import time
 from voxwire.audio.pcm import from_s16le
 from voxwire.audio.wav import read_wav
 from voxwire.backends.base import Recording
-from voxwire.errors import RequestError, quoted
+from voxwire.base.errors import RequestError, quoted
 from voxwire.voices.files import Files, delete_if_old, root_of
 from voxwire.voices.records import ConsentRecord, Record, name_key, parsed
 

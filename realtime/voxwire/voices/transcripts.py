@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from voxwire.audio.pcm import from_s16le
-from voxwire.extras import require_extra
-from voxwire.hearing.errors import count_errors
+from voxwire.base.extras import require_extra
+from voxwire.recognition.errors import count_errors
 from voxwire.text import normalizer
 from voxwire.voices.recordings import Decoded
 
@@ -31,7 +31,7 @@ class Findings:
 class TranscriptChecker:
     def __init__(self, model: str) -> None:
         require_extra("whisper", "transformers")
-        from voxwire.hearing.whisper import Whisper
+        from voxwire.recognition.whisper import Whisper
 
         self._whisper = Whisper(model)
         self._worker, self._waiting = ThreadPoolExecutor(1, "voxwire-whisper", _yield_to_speech), 0

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from voxwire.errors import RequestError
-from voxwire.shares import Pool
+from voxwire.base.errors import RequestError
+from voxwire.base.shares import Pool
 
 _log = logging.getLogger(__name__)
 

@@ -19,9 +19,9 @@ from voxwire.backends.piper import loading
 from voxwire.backends.piper.backend import PiperBackend
 from voxwire.backends.piper.files import find_voice
 from voxwire.backends.piper.windows import WindowPlan
-from voxwire.bench.prompts import PROMPTS
-from voxwire.errors import RequestError, SetupError
+from voxwire.base.errors import RequestError, SetupError
 from voxwire.text.segments import Segment
+from voxwire.tools.bench.prompts import PROMPTS
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import pytest
 
 from voxwire.backends.voxcpm2.loading import load_voxcpm2
-from voxwire.settings import EngineConfig, VoxCPM2Config
+from voxwire.config.sections import EngineConfig, VoxCPM2Config
 
 
 @pytest.fixture

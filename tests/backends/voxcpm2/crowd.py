@@ -8,9 +8,9 @@ import numpy as np
 from tests.backends.driving import audio_of
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options
-from voxwire.bench.prompts import PROMPTS
 from voxwire.text.segments import Segment
-from voxwire.verify.cases import Case, cases
+from voxwire.tools.bench.prompts import PROMPTS
+from voxwire.tools.verify.cases import Case, cases
 
 CASES = cases(16000) + [Case("plain", PROMPTS[n], options=Options(n, cfg_value=n / 4)) for n in (1, 5, 10, 11)]
 

@@ -7,10 +7,10 @@ from tests.backends.voxcpm2.crowd import CASES, alone, worst_agreement_db
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options, Recording, Voice
 from voxwire.backends.voxcpm2.transformer import Transformer
-from voxwire.bench.prompts import PROMPTS
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 from voxwire.text.segments import Segment
-from voxwire.verify.cases import hum
+from voxwire.tools.bench.prompts import PROMPTS
+from voxwire.tools.verify.cases import hum
 
 
 def test_a_stream_among_others_that_come_and_go_equals_that_stream_alone(load):

@@ -19,9 +19,9 @@ from voxwire.backends.voxcpm2.kernels import Kernels
 from voxwire.backends.voxcpm2.link import Link
 from voxwire.backends.voxcpm2.passes import ReplayedPasses
 from voxwire.backends.voxcpm2.slots import MAX_PIECE_POSITIONS, Slots
-from voxwire.bench.count_kernels import intercepting_launches
-from voxwire.bench.random_model import random_networks
-from voxwire.settings import FusionName, VoxCPM2Config
+from voxwire.config.sections import FusionName, VoxCPM2Config
+from voxwire.tools.bench.count_kernels import intercepting_launches
+from voxwire.tools.bench.random_model import random_networks
 
 if sys.platform != "linux":
     pytest.skip("Triton exists only for Linux", allow_module_level=True)

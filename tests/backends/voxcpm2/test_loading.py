@@ -16,8 +16,8 @@ from voxwire.backends.voxcpm2.passes import Name, ReplayedPasses
 from voxwire.backends.voxcpm2.reference import import_reference
 from voxwire.backends.voxcpm2.slots import Slots
 from voxwire.backends.voxcpm2.tokenizer import TextTokenizer
-from voxwire.bench.random_model import config_json
-from voxwire.errors import SetupError
+from voxwire.base.errors import SetupError
+from voxwire.tools.bench.random_model import config_json
 
 
 def test_the_published_shapes_load_and_no_pass_reads_a_value_on_the_host(tmp_path):

@@ -6,11 +6,11 @@ from safetensors.torch import save_file
 
 from voxwire.backends.catalog import load_backend
 from voxwire.backends.voxcpm2.reference import import_reference, load_reference
+from voxwire.base.errors import SetupError
 from voxwire.config import Config
-from voxwire.errors import SetupError
-from voxwire.verify.cases import cases
-from voxwire.verify.compare import compare
-from voxwire.verify.trace import trace_reference
+from voxwire.tools.verify.cases import cases
+from voxwire.tools.verify.compare import compare
+from voxwire.tools.verify.trace import trace_reference
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,9 @@ from voxwire.backends.voxcpm2.networks import Networks
 from voxwire.backends.voxcpm2.noise import Noise
 from voxwire.backends.voxcpm2.reference import load_reference
 from voxwire.backends.voxcpm2.slots import Slots
-from voxwire.verify.cases import Case, cases, hum
-from voxwire.verify.compare import compare
-from voxwire.verify.trace import trace_reference
+from voxwire.tools.verify.cases import Case, cases, hum
+from voxwire.tools.verify.compare import compare
+from voxwire.tools.verify.trace import trace_reference
 
 CASES = cases(16000)
 LONG_CLIPS = Voice("long", hum(120, 7.3, 16000), hum(180, 6.1, 16000), "Sure, I can help with that. ")

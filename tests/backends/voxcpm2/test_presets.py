@@ -10,8 +10,8 @@ from voxwire.backends.voxcpm2.dit import LocDiT
 from voxwire.backends.voxcpm2.kernels import Flow, Kernels
 from voxwire.backends.voxcpm2.linear import int8_linear, linear
 from voxwire.backends.voxcpm2.solver import Solver
-from voxwire.errors import SetupError
-from voxwire.settings import EngineConfig, VoxCPM2Config
+from voxwire.base.errors import SetupError
+from voxwire.config.sections import EngineConfig, VoxCPM2Config
 from voxwire.text.segments import Segment
 
 

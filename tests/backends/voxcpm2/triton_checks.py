@@ -16,10 +16,10 @@ from voxwire.backends.voxcpm2 import kernels
 from voxwire.backends.voxcpm2.fused import attention, vae
 from voxwire.backends.voxcpm2.fusions import FUSIONS, Sampler, outcomes
 from voxwire.backends.voxcpm2.loading import load_voxcpm2
-from voxwire.bench.random_model import random_networks
-from voxwire.settings import EngineConfig, VoxCPM2Config
+from voxwire.config.sections import EngineConfig, VoxCPM2Config
 from voxwire.text.segments import Segment
-from voxwire.verify.cases import hum
+from voxwire.tools.bench.random_model import random_networks
+from voxwire.tools.verify.cases import hum
 
 CPU = torch.device("cpu")
 

@@ -16,10 +16,10 @@ from tests.doubles import FakeBackend, levels, words
 from tests.hearing import transcribe, word_error_rate
 from tests.recordings import data_uri, pitch_hz, samples_in, wav
 from tests.serving import eventually, is_idle, serving
-from voxwire.app import Application
-from voxwire.bench.prompts import PROMPTS
 from voxwire.config import Config
-from voxwire.transports.page import page_routes
+from voxwire.server.app import Application
+from voxwire.server.page import page_routes
+from voxwire.tools.bench.prompts import PROMPTS
 
 FORMATS = ["wav", "pcm", "flac", "mp3", "opus", "aac"]
 PATH = "/v1/audio/speech"

@@ -12,9 +12,9 @@ from tests.doubles import levels
 from tests.serving import Wire
 from tests.transports.test_floods import frames
 from voxwire.audio.wav import generated_wav
-from voxwire.throttle import Allowance, Throttle
-from voxwire.transports.http.requests import SocketSettings
-from voxwire.transports.http.socket import _Input
+from voxwire.base.throttle import Allowance, Throttle
+from voxwire.dialects.openai.requests import SocketSettings
+from voxwire.dialects.vllm_omni import _Input
 
 PATH = "/v1/audio/speech"
 
@@ -115,7 +115,7 @@ async def test_a_hang_up_just_as_text_arrives_is_not_lost(turns):
 
 async def test_text_that_is_held_back_is_still_spoken_whole_and_in_order(url, monkeypatch):
     monkeypatch.setattr(Throttle, "repay", lambda _, overdraft_s, now_s: now_s + 5 * overdraft_s)
-    monkeypatch.setattr("voxwire.throttle._SAVINGS_S", 0.0)
+    monkeypatch.setattr("voxwire.base.throttle._SAVINGS_S", 0.0)
     numbers = list(range(10, 90))
     text = "".join(f"{number}{' ' if number % 4 else '! '}" for number in numbers)
     async with conversation(url, response_format="pcm", sample_rate=48000) as client:
@@ -136,7 +136,7 @@ async def test_an_overdrawn_caller_waits_and_another_does_not(kind, url, monkeyp
     async with conversation(url) as other:
         await speak(other, "1")
         with monkeypatch.context() as patch:
-            patch.setattr("voxwire.throttle._SAVINGS_S", 0.003)
+            patch.setattr("voxwire.base.throttle._SAVINGS_S", 0.003)
             async with conversation(url) as flooder:
                 flooder.socket.transport.write(frames(*flood, {"type": "input.done"}))
                 await asyncio.wait_for(overdrawn.wait(), 10)

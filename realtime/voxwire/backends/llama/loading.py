@@ -14,8 +14,8 @@ from voxwire.backends.relay.backend import Relay
 from voxwire.backends.relay.trial import trial
 from voxwire.backends.upstream.loading import describe
 from voxwire.backends.upstream.remote import RemoteVoice
+from voxwire.base.errors import RequestError, SetupError
 from voxwire.config import Config
-from voxwire.errors import RequestError, SetupError
 
 _BUILD = (
     "git clone https://github.com/tc-mb/llama.cpp-omni && cd llama.cpp-omni && "

@@ -15,8 +15,8 @@ import httpx
 
 from voxwire.backends.relay.source import Chunk
 from voxwire.backends.upstream.remote import Remote
+from voxwire.base.errors import RequestError
 from voxwire.config import UpstreamConfig
-from voxwire.errors import RequestError
 
 _log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from voxwire.backends.omnivoice.model import Model, Sentence, batch_key
 from voxwire.backends.relay.source import Chunk
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 
 _log = logging.getLogger(__name__)
 

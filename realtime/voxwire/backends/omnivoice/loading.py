@@ -12,10 +12,10 @@ from voxwire.backends.hub import download_folder, verified_origin
 from voxwire.backends.relay.backend import Relay
 from voxwire.backends.relay.trial import trial
 from voxwire.backends.voxcpm2.devices import choose_device
+from voxwire.base.errors import SetupError, first_line
+from voxwire.base.extras import how_to_install
 from voxwire.config import Config
-from voxwire.errors import SetupError, first_line
-from voxwire.extras import how_to_install
-from voxwire.hearing.whisper import Whisper
+from voxwire.recognition.whisper import Whisper
 
 try:
     with warnings.catch_warnings(record=True):  # pydub looks for an ffmpeg that it is never asked to use.

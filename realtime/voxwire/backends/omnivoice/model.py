@@ -15,7 +15,7 @@ from torch import Tensor
 
 from voxwire.audio.pcm import Samples
 from voxwire.backends.base import Options, Recording
-from voxwire.errors import RequestError, quoted
+from voxwire.base.errors import RequestError, quoted
 
 _DEFAULTS = OmniVoiceGenerationConfig()
 USUAL_STEPS: int = _DEFAULTS.num_step

@@ -10,8 +10,8 @@ from voxwire.backends.base import Recording, Voice
 from voxwire.backends.omnivoice.batcher import Batcher
 from voxwire.backends.omnivoice.model import Model, Sentence
 from voxwire.backends.relay.source import Chunk, Order
-from voxwire.errors import RequestError
-from voxwire.hearing.whisper import Whisper
+from voxwire.base.errors import RequestError
+from voxwire.recognition.whisper import Whisper
 
 
 @dataclass(eq=False)

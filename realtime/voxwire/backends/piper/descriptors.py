@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Iterator
 
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 
 _COUNT = 4
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from voxwire.backends.hub import download, snapshot_of
-from voxwire.errors import SetupError
+from voxwire.base.errors import SetupError
 
 DEFAULT_VOICE = "en_US-ljspeech-medium"
 _REPOSITORY = "rhasspy/piper-voices"

@@ -13,7 +13,7 @@ from voxwire.audio.pcm import Samples, agreement_db
 from voxwire.backends.piper.parts import make_noise_an_input, split
 from voxwire.backends.piper.render import Feed, WholeRenderer, WindowedRenderer
 from voxwire.backends.piper.rewrites import faster
-from voxwire.errors import SetupError
+from voxwire.base.errors import SetupError
 
 _log = logging.getLogger(__name__)
 

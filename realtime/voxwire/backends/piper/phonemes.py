@@ -12,7 +12,7 @@ from piper import PhonemeType, PiperConfig, PiperVoice, espeakbridge
 
 from voxwire.backends.piper.descriptors import spare_descriptors
 from voxwire.backends.piper.timing import owners_of
-from voxwire.errors import SetupError
+from voxwire.base.errors import SetupError
 from voxwire.text.segments import Segment
 from voxwire.text.words import Word, words_of
 

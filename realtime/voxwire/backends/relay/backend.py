@@ -11,8 +11,8 @@ from voxwire.audio.resampler import Resampler
 from voxwire.backends.base import Backend, Capabilities, Kind, Options, Patch, Voice, Work, Worker
 from voxwire.backends.relay.feed import Feed
 from voxwire.backends.relay.source import Order, Source, VoiceT
-from voxwire.errors import RequestError
-from voxwire.loop_thread import LoopThread
+from voxwire.base.errors import RequestError
+from voxwire.base.threads import LoopThread
 from voxwire.text.segments import Segment
 
 _PATCH_S = 0.5

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.relay.source import Order, Source, VoiceT
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 
 TRIAL_TEXT = "This sentence shows how quickly the model speaks."
 _ENOUGH_AUDIO_S, _ENOUGH_TIME_S = 4.0, 5.0

@@ -14,7 +14,7 @@ from voxwire.audio.reader import AudioReader
 from voxwire.audio.resampler import resample
 from voxwire.audio.wav import wav_bytes
 from voxwire.backends.base import Options, Recording
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 
 Fields = dict[str, Any]
 

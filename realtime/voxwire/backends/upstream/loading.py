@@ -13,8 +13,8 @@ from voxwire.backends.relay.backend import Relay
 from voxwire.backends.relay.trial import Trial, trial
 from voxwire.backends.upstream.dialects import base_url
 from voxwire.backends.upstream.remote import Remote, RemoteVoice
+from voxwire.base.errors import RequestError, SetupError, first_line
 from voxwire.config import Config, UpstreamConfig
-from voxwire.errors import RequestError, SetupError, first_line
 from voxwire.text.description import NEUTRAL_DESCRIPTION
 from voxwire.text.names import is_safe_name
 

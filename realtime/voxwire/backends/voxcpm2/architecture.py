@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from voxwire.errors import SetupError
+from voxwire.base.errors import SetupError
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def read_architecture(folder: Path) -> Architecture:
     # Not above: the model alone runs without pydantic.
     from pydantic import TypeAdapter, ValidationError
 
-    from voxwire.validation import explain
+    from voxwire.base.validation import explain
 
     file = folder / "config.json"
     try:

@@ -12,8 +12,8 @@ from voxwire.backends.base import Origin
 from voxwire.backends.hub import download, verified_origin
 from voxwire.backends.voxcpm2.lora import Lora
 from voxwire.backends.voxcpm2.tensor_files import read_tensors
-from voxwire.errors import SetupError
-from voxwire.revisions import revision_of
+from voxwire.base.errors import SetupError
+from voxwire.base.revisions import revision_of
 
 _PUBLISHED = "openbmb/VoxCPM2"
 _FILES = ("config.json", "tokenizer.json", "model.safetensors", "audiovae.pth")

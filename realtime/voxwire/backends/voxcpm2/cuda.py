@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 
 from voxwire.backends.voxcpm2.slots import MAX_PATCH_ROWS
-from voxwire.errors import SetupError
+from voxwire.base.errors import SetupError
 
 _MAX_SLOTS = 1024  # more than any GPU keeps in real time
 # For activations, once in the graphs' pool and once outside it. Estimated from the plain VAE's shapes.

@@ -6,7 +6,7 @@ import torch
 
 from voxwire.backends.nvidia import gpu_obstacle, has_cuda
 from voxwire.backends.voxcpm2.linear import faster_cpu_dtype
-from voxwire.errors import SetupError
+from voxwire.base.errors import SetupError
 
 _log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from voxwire.backends.voxcpm2.architecture import Architecture, Stack
 from voxwire.backends.voxcpm2.dit import LEADING_TOKENS
 from voxwire.backends.voxcpm2.fused import attention, layers, solver, vae
 from voxwire.backends.voxcpm2.kernels import DEPTHWISE_TAPS, Depthwise, Flow, Framing, History, Kernels, Place, Snake
-from voxwire.settings import FusionName
+from voxwire.config.sections import FusionName
 
 _STREAMS, _POSITIONS = 2, 192
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from voxwire.backends.base import Capabilities
 from voxwire.backends.hub import verified_origin
 from voxwire.backends.voxcpm2.tensor_files import read_tensors
-from voxwire.errors import SetupError
+from voxwire.base.errors import SetupError
 
 _log = logging.getLogger(__name__)
 

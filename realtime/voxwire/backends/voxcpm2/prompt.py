@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from voxwire.backends.voxcpm2.voice import Clip, PreparedVoice
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 from voxwire.text.description import with_description
 
 _AUDIO_START, _REFERENCE_START, _REFERENCE_END = 101, 103, 104

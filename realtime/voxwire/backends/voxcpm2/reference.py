@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from voxwire.backends.voxcpm2.checkpoint import find_checkpoint
-from voxwire.extras import require_extra
+from voxwire.base.extras import require_extra
 
 
 def reference_checkpoint(checkpoint: str | None) -> Path:

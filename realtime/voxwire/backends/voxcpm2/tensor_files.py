@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from voxwire.errors import SetupError
+from voxwire.base.errors import SetupError
 
 
 def read_tensors(file: Path) -> dict[str, Tensor]:

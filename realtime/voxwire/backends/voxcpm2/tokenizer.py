@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from voxwire.errors import SetupError
+from voxwire.base.errors import SetupError
 
 _CHINESE_WORD = re.compile(r"[\u4e00-\u9fff]{2,}")
 

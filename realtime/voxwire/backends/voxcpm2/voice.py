@@ -8,7 +8,7 @@ from voxwire.backends.base import Recording, Voice
 from voxwire.backends.voxcpm2.networks import Networks
 from voxwire.backends.voxcpm2.passes import PRIMING_PATCHES, Bucket, Passes
 from voxwire.backends.voxcpm2.slots import Slots
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 
 
 class Clip:

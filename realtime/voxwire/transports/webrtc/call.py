@@ -19,12 +19,12 @@ from aiortc import (
 
 from voxwire.access.accounts import Caller
 from voxwire.audio.pcm import FRAME_MS
+from voxwire.base.errors import RequestError
+from voxwire.base.throttle import Allowance
 from voxwire.config import WebRtcConfig
-from voxwire.errors import RequestError
 from voxwire.session.messages import Event, error_event
 from voxwire.session.service import Service
 from voxwire.session.session import Session
-from voxwire.throttle import Allowance
 from voxwire.transports.webrtc.ice import Sockets, pace_data_channels
 from voxwire.transports.webrtc.track import SpeechTrack
 

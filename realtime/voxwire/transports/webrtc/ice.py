@@ -17,8 +17,8 @@ from aioice.candidate import Candidate, candidate_foundation, candidate_priority
 from aiortc import RTCPeerConnection, RTCRtpReceiver
 from aiortc.rtp import RtpPacket
 
-from voxwire.errors import RequestError
-from voxwire.throttle import Allowance
+from voxwire.base.errors import RequestError
+from voxwire.base.throttle import Allowance
 
 _log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import ipaddress
 
 from aiortc.sdp import MediaDescription, SessionDescription
 
-from voxwire.errors import RequestError
+from voxwire.base.errors import RequestError
 
 _MAX_SECTIONS = 4
 _MAX_CANDIDATES = 32

@@ -14,18 +14,18 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
+from voxwire.base.bounded_json import parse_json
+from voxwire.base.errors import RequestError, SetupError, quoted
+from voxwire.base.shares import Pool
+from voxwire.base.validation import explain
 from voxwire.config import IceServer, WebRtcConfig
-from voxwire.errors import RequestError, SetupError, quoted
-from voxwire.session.bounded_json import parse_json
 from voxwire.session.messages import Event
 from voxwire.session.service import Service
-from voxwire.shares import Pool
-from voxwire.transports.responses import GENERATED, error_response, read_body
+from voxwire.transports.http import GENERATED, error_response, read_body
 from voxwire.transports.webrtc.call import Call
 from voxwire.transports.webrtc.ice import Sockets, addresses_for, check_bindable, is_loopback
 from voxwire.transports.webrtc.offer import safe_offer
 from voxwire.transports.websocket import converse, refuse
-from voxwire.validation import explain
 
 _PATH = "/v1/webrtc"
 _MAX_OFFER_BYTES = 64 * 1024

@@ -1,0 +1,1 @@
+"""Errors, and the few things that every layer needs."""

@@ -1,0 +1,325 @@
+"""Settings. Flags override `VOXWIRE_*` variables, which override the TOML file."""
+
+import ipaddress
+import json
+import os
+import re
+import tomllib
+import unicodedata
+from collections.abc import Mapping
+from pathlib import Path
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+
+from voxwire.base.errors import SetupError
+from voxwire.base.text_files import read_text
+from voxwire.base.validation import Strict, explain, field_paths, field_types, from_table, suggestion
+from voxwire.config.sections import EngineConfig, VoxCPM2Config
+
+DEFAULT_KEY = "default"  # the name of `api_key`, and the owner of the voices on a server with no keys
+
+_PREFIX = "VOXWIRE_"
+# Kubernetes sets these in every pod that can see a Service named voxwire.
+_SERVICE_LINK = re.compile(r"VOXWIRE_(.*_)?(SERVICE_(HOST|PORT).*|PORT_\d+_(TCP|UDP).*)|.*PORT=(tcp|udp)://.*")
+
+
+class LimitsConfig(Strict):
+    max_text_chars: int = Field(100_000, ge=1)
+    max_message_bytes: int = Field(2 * 1024 * 1024, ge=1024)
+    max_queued_utterances: int = Field(64, ge=1)
+    max_whole_response_s: float = Field(10_800.0, gt=0)
+    text_timeout_s: float = Field(60.0, gt=0)
+    max_connections: int = Field(1024, ge=1)
+    idle_timeout_s: float = Field(600.0, gt=0)
+    header_timeout_s: float = Field(10.0, gt=0)
+    drain_timeout_s: float = Field(25.0, ge=0)
+
+
+def check_secret(text: str) -> str:
+    if not re.fullmatch("[!-~]+", text):
+        raise ValueError("should be letters, digits and punctuation in ASCII, with no spaces")
+    return text
+
+
+def _key_name(text: str) -> str:
+    if not re.fullmatch("[a-z0-9][a-z0-9_-]{0,31}", text):
+        raise ValueError("a key's name should be 1 to 32 small letters, digits, - and _")
+    return text
+
+
+class KeyLimits(Strict):
+    max_streams: int | None = Field(None, ge=1)
+    max_connections: int | None = Field(None, ge=1)
+    requests_per_minute: int | None = Field(None, ge=1)
+    characters_per_minute: int | None = Field(None, ge=1)
+
+
+class Key(KeyLimits):
+    secret: Annotated[str, AfterValidator(check_secret)] = Field(repr=False)
+
+
+class TlsConfig(Strict):
+    certificate: str | None = Field(None, min_length=1)
+    private_key: str | None = Field(None, min_length=1)
+
+
+class LogConfig(Strict):
+    format: Literal["text", "json"] = "text"
+    text: bool = False
+
+
+class CacheConfig(Strict):
+    max_mb: float = Field(0.0, ge=0)
+
+
+class ClusterConfig(Strict):
+    ray_address: str | None = Field(None, min_length=1)
+    min_replicas: int = Field(1, ge=1)
+    max_replicas: int | None = Field(None, ge=1)
+    streams_per_replica: int = Field(32, ge=1)
+    scale_up_delay_s: float = Field(10.0, ge=0)
+    scale_down_delay_s: float = Field(600.0, ge=0)
+
+
+def _entry(text: str) -> str:
+    if not text.strip() or len(text) > 200:
+        raise ValueError("should have 1 to 200 characters")
+    return unicodedata.normalize("NFC", text)
+
+
+class TextConfig(Strict):
+    normalize: bool = True
+    language: str = Field("auto", min_length=1)
+    lexicon: dict[Annotated[str, AfterValidator(_entry)], Annotated[str, AfterValidator(_entry)]] = Field(
+        default_factory=dict
+    )
+    stall_ms: float = Field(500.0, gt=0)
+    sentence_pause_ms: float = Field(300.0, ge=0, le=2000)
+
+
+class MarksConfig(Strict):
+    source: Literal["auto", "estimate", "aligned"] = "auto"
+    aligner: str = Field("facebook/wav2vec2-base-960h", min_length=1)
+
+
+def _ip_address(text: str) -> str:
+    return str(ipaddress.ip_address(text))
+
+
+def _origin(text: str) -> str:
+    if not re.fullmatch(r"\*|null|[a-z][a-z-]*://[^/\s*]+", text):
+        raise ValueError("should be an origin such as https://example.com, with no path, or *")
+    return text
+
+
+def _host_name(text: str) -> str:
+    if not re.fullmatch(r"\*|(\*\.)?[\w.-]+", text, re.ASCII):
+        raise ValueError("should be a name such as tts.example.com or *.example.com, with no scheme or port, or *")
+    return text.lower()
+
+
+class IceServer(Strict):
+    url: str
+    username: str | None = Field(None, pattern="^[ -~]+$")
+    credential: str | None = Field(None, pattern="^[ -~]+$")
+
+    @model_validator(mode="after")
+    def _usable(self) -> "IceServer":
+        if not re.fullmatch(r"stun:[\w.-]+(:\d+)?|turns?:[\w.-]+(:\d+)?(\?transport=(udp|tcp))?", self.url, re.ASCII):
+            raise ValueError("url should be like stun:host:3478 or turn:host:3478?transport=udp")
+        if self.url.startswith("turn") and not (self.username and self.credential):
+            raise ValueError("a TURN server needs a username and a credential")
+        return self
+
+
+class WebRtcConfig(Strict):
+    ice_servers: list[IceServer] = Field(default_factory=list)
+    bind_address: Annotated[str, AfterValidator(_ip_address)] | None = None
+    public_address: Annotated[str, AfterValidator(_ip_address)] | None = None
+    udp_ports: list[int] | None = None
+    max_calls: int = Field(256, ge=1)
+    peer_timeout_s: float = Field(15.0, gt=0)
+
+    @field_validator("udp_ports")
+    @classmethod
+    def _port_range(cls, ports: list[int] | None) -> list[int] | None:
+        if ports is not None and not (len(ports) == 2 and 1 <= ports[0] <= ports[1] <= 65535):
+            raise ValueError("should be the first and last port, such as [50000, 50100]")
+        return ports
+
+
+def _network(text: str) -> str:
+    return str(ipaddress.ip_network(text, strict=False))
+
+
+class VoicesConfig(Strict):
+    aliases: dict[str, str] = Field(default_factory=dict)
+    unknown: Literal["default", "error"] = "default"
+    allowed_networks: list[Annotated[str, AfterValidator(_network)]] = Field(default_factory=list)
+    fetch_timeout_s: float = Field(10.0, gt=0)
+    max_stored: int = Field(1000, ge=0)
+    max_prepared: int = Field(32, ge=1)
+    default_description: str | None = Field(None, max_length=500)
+    default_seed: int = Field(0, ge=0, lt=2**63)
+    whisper: str | None = Field(None, min_length=1)
+
+
+def _http_url(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not text.isprintable():
+        raise ValueError("should be like http://127.0.0.1:8000/v1")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValueError("should have no password or query; a key goes in upstream.api_key")
+    return text
+
+
+class UpstreamConfig(Strict):
+    url: Annotated[str, AfterValidator(_http_url)] | None = None
+    dialect: Literal["openai", "nano-vllm", "llama-cpp-omni"] = "openai"
+    api_key: Annotated[str, AfterValidator(check_secret)] | None = Field(None, repr=False)
+    fields: dict[str, Any] = Field(default_factory=dict)
+    cloning: Literal["none", "optional", "required"] = "optional"
+    instructions: Literal["none", "field", "brackets"] | None = None
+    invents_speakers: bool | None = None
+    timeout_s: float = Field(30.0, gt=0)
+
+
+class LlamaConfig(Strict):
+    program: str = Field("llama-tts-server", min_length=1)
+    base_lm: str | None = Field(None, min_length=1)
+    acoustic: str | None = Field(None, min_length=1)
+    arguments: list[str] = Field(default_factory=list)
+    timeout_s: float = Field(120.0, gt=0)
+
+
+class OmniVoiceConfig(Strict):
+    whisper: str = Field("openai/whisper-small", min_length=1)
+
+
+def _default_data_dir() -> str:
+    return str(Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "voxwire")
+
+
+class Config(Strict):
+    model: Literal["auto", "voxcpm2", "piper", "omnivoice", "upstream", "llama-cpp-omni"] = "auto"
+    checkpoint: str | None = Field(None, min_length=1)
+    device: str = "auto"
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(8091, ge=0, le=65535)
+    data_dir: str = Field(default_factory=_default_data_dir, min_length=1)
+    storage_options: dict[str, Any] = Field(default_factory=dict, repr=False)
+    api_key: Annotated[str, AfterValidator(check_secret)] | None = Field(None, repr=False)
+    keys: dict[Annotated[str, AfterValidator(_key_name)], Key] = Field(default_factory=dict)
+    require_key: bool = False
+    allow_no_key: bool = False
+    allowed_hosts: list[Annotated[str, AfterValidator(_host_name)]] = Field(default_factory=list)
+    cors_origins: list[Annotated[str, AfterValidator(_origin)]] = Field(default_factory=list)
+    tls: TlsConfig = TlsConfig()
+    log: LogConfig = LogConfig()
+    cache: CacheConfig = CacheConfig()
+    cluster: ClusterConfig = ClusterConfig()
+    engine: Annotated[EngineConfig, from_table(EngineConfig)] = EngineConfig()
+    limits: LimitsConfig = LimitsConfig()
+    text: TextConfig = TextConfig()
+    voices: VoicesConfig = VoicesConfig()
+    marks: MarksConfig = MarksConfig()
+    webrtc: WebRtcConfig = WebRtcConfig()
+    voxcpm2: Annotated[VoxCPM2Config, from_table(VoxCPM2Config)] = Field(default_factory=VoxCPM2Config)
+    omnivoice: OmniVoiceConfig = OmniVoiceConfig()
+    upstream: UpstreamConfig = UpstreamConfig()
+    llama_cpp_omni: LlamaConfig = LlamaConfig()
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?", device):
+            raise ValueError("should be auto, cpu, mps, cuda or cuda:N")
+        return device
+
+    @model_validator(mode="after")
+    def _distinct_keys(self) -> "Config":
+        if self.api_key and DEFAULT_KEY in self.keys:
+            raise ValueError(f"api_key is the key named {DEFAULT_KEY}, so it cannot go with keys.{DEFAULT_KEY}")
+        names: dict[str, str] = {}
+        for name, key in self.all_keys.items():
+            if (other := names.setdefault(key.secret, name)) != name:
+                raise ValueError(f"the keys {other} and {name} have the same secret")
+        return self
+
+    @property
+    def all_keys(self) -> dict[str, Key]:
+        return ({DEFAULT_KEY: Key(secret=self.api_key)} if self.api_key else {}) | self.keys
+
+
+def load_config(
+    file: Path | None, environment: Mapping[str, str], flags: Mapping[str, object], source: str = "command line"
+) -> Config:
+    """Each source is checked as it is laid on, so that an error names where the mistake is."""
+    settings = _read(file) if file else {}
+    _validate(settings, str(file))
+    paths = {_PREFIX + path.upper().replace(".", "_"): path for path in field_paths(Config)}
+    for variable, text in environment.items():
+        if not variable.startswith(_PREFIX) or _SERVICE_LINK.fullmatch(f"{variable}={text}"):
+            continue
+        if variable not in paths:
+            raise SetupError(f"unknown variable {variable}{suggestion(variable, list(paths))}")
+        if text:  # Compose files and shells spell "unset" as empty.
+            _assign(settings, paths[variable], text)
+            _validate(settings, variable)
+    _lay_on(settings, flags)
+    return _validate(settings, source)
+
+
+def _lay_on(settings: dict[str, Any], overrides: Mapping[str, object]) -> None:
+    """A table changes only the keys that it sets."""
+    for name, value in overrides.items():
+        if isinstance(value, Mapping) and isinstance(settings.setdefault(name, {}), dict):
+            _lay_on(settings[name], value)
+        elif value is not None:
+            settings[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _read(file: Path) -> dict[str, Any]:
+    text = read_text(file)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"{file} is not valid TOML: {error}{_culprit(text, str(error))}") from error
+
+
+def _culprit(text: str, message: str) -> str:
+    """Names the character at fault, which may be invisible. The rest of its line may be a secret."""
+    place = re.search(r"line (\d+), column (\d+)", message)
+    character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    return f", at {unicodedata.name(character, repr(character))}" if character else ""
+
+
+def _assign(settings: dict[str, Any], path: str, text: str) -> None:
+    """Variables are JSON, except those of string settings, which are taken as they stand."""
+    *sections, key = path.split(".")
+    model: Any = Config
+    for section in sections:
+        settings, model = settings.setdefault(section, {}), field_types(model)[section]
+    annotation = field_types(model)[key]
+    is_string = _is_string(annotation)
+    try:
+        settings[key] = text if is_string else json.loads(text)
+    except ValueError:
+        settings[key] = text  # Validation says what it should have been.
+
+
+def _is_string(annotation: Any) -> bool:
+    origin = get_origin(annotation)
+    if origin in (Annotated, Union, UnionType):
+        return _is_string(get_args(annotation)[0])
+    return annotation is str or origin is Literal
+
+
+def _validate(settings: dict[str, Any], source: str) -> Config:
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        raise SetupError(f"{source}: {explain(error, Config, noun='key')}") from error

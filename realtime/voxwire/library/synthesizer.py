@@ -1,0 +1,241 @@
+"""The library. Its public names are `voxwire`'s own: import them from there."""
+
+import asyncio
+import atexit
+import contextlib
+import gc
+import os
+import threading
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Generator, Iterable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypedDict, TypeVar, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxwire.audio.files import audio_file, format_of
+from voxwire.audio.pcm import duration_s, from_s16le
+from voxwire.base.errors import RequestError, SetupError
+from voxwire.base.threads import LoopThread
+from voxwire.client import SpeechError
+from voxwire.config import Config, load_config
+from voxwire.library.reading import Reading
+from voxwire.library.request import Request, parse_request
+from voxwire.library.speaker import Speaker, speaking
+from voxwire.library.texts import checked, following
+
+__all__ = ["Audio", "SetupError", "SpeechError", "SpeechOptions", "Synthesizer", "load"]
+
+_T = TypeVar("_T")
+_Table = Mapping[str, Any] | None
+
+
+class SpeechOptions(TypedDict, total=False):
+    """A recording is a path, or a file's content. None is the same as leaving an option out."""
+
+    voice: str | None
+    instructions: str | None
+    language: str | None
+    speed: float | None
+    seed: int | None
+    sample_rate: int | None
+    normalize: bool | None
+    cfg_value: float | None
+    inference_timesteps: int | None
+    reference_audio: str | os.PathLike[str] | bytes | None
+    prompt_audio: str | os.PathLike[str] | bytes | None
+    prompt_text: str | None
+    denoise: bool | None
+
+
+class _Settings(TypedDict, total=False):
+    """The configuration's top-level keys. What stands in a table is checked on loading."""
+
+    checkpoint: str | os.PathLike[str] | None
+    data_dir: str | os.PathLike[str] | None
+    device: str | None
+    host: str | None
+    port: int | None
+    api_key: str | None
+    require_key: bool | None
+    allow_no_key: bool | None
+    allowed_hosts: list[str] | None
+    cors_origins: list[str] | None
+    storage_options: _Table
+    keys: _Table
+    tls: _Table
+    log: _Table
+    cache: _Table
+    cluster: _Table
+    engine: _Table
+    limits: _Table
+    text: _Table
+    voices: _Table
+    marks: _Table
+    webrtc: _Table
+    voxcpm2: _Table
+    omnivoice: _Table
+    upstream: _Table
+    llama_cpp_omni: _Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audio:
+    pcm: bytes = field(repr=False)  # mono s16le
+    sample_rate: int
+    was_cut: bool = False  # The model ran on in a sentence, and was stopped.
+
+    @property
+    def samples(self) -> NDArray[np.float32]:
+        return from_s16le(self.pcm)
+
+    @property
+    def duration_s(self) -> float:
+        return duration_s(len(self.pcm), self.sample_rate)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As .wav, .flac, .mp3, .opus, .ogg, .aac or .pcm."""
+        with audio_file(Path(path), format_of(Path(path)), self.sample_rate) as write:
+            if self.pcm:
+                write(self.pcm)
+
+
+class Synthesizer:
+    """Made by `load`. Any number of threads and event loops may call it at once, and they share the batch."""
+
+    def __init__(self, _config: Config) -> None:
+        self._thread, self._stack = LoopThread("voxwire"), contextlib.AsyncExitStack()
+        self._lock, self._is_closed, self._pid = threading.Lock(), False, os.getpid()
+        try:
+            speaker = self._thread.submit(self._stack.enter_async_context(speaking(_config))).result()
+        except BaseException:
+            self._thread.stop()
+            raise
+        self._loaded: Speaker | None = speaker
+        self.model: str = speaker.service.engine.capabilities.model
+        atexit.register(self.close)
+
+    def generate(self, text: str, **options: Unpack[SpeechOptions]) -> Audio:
+        """Background work: it waits for its turn, and never makes a stream stutter."""
+        whole = self._generate(text, options)
+        try:
+            return whole.result()
+        finally:
+            whole.cancel()
+
+    async def agenerate(self, text: str, **options: Unpack[SpeechOptions]) -> Audio:
+        return await asyncio.wrap_future(self._generate(text, options))
+
+    def stream(self, text: str | Iterable[str], **options: Unpack[SpeechOptions]) -> Generator[bytes, None, None]:
+        """Mono s16le, as it is made. To close or drop the generator stops the speech."""
+        with self._reading(text, options) as reading, contextlib.ExitStack() as stack:
+            if not isinstance(text, str):
+                stack.enter_context(following(text, reading.append, reading.fail))
+            while pcm := self._submit(reading.next).result():
+                yield pcm
+
+    async def astream(
+        self, text: str | AsyncIterable[str], **options: Unpack[SpeechOptions]
+    ) -> AsyncGenerator[bytes, None]:
+        with self._reading(text, options) as reading, contextlib.ExitStack() as stack:
+            if not isinstance(text, str):
+                stack.callback(asyncio.create_task(_follow(text, reading)).cancel)
+            while pcm := await asyncio.wrap_future(self._submit(reading.next)):
+                yield pcm
+
+    def close(self) -> None:
+        """Frees the model. Calls under way fail."""
+        with self._lock:
+            if self._is_closed or self._pid != os.getpid():
+                return
+            self._is_closed = True
+        atexit.unregister(self.close)
+        self._thread.submit(self._stop()).result()
+        self._thread.stop()
+        self._loaded = None
+        gc.collect()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def _speaker(self) -> Speaker:
+        if self._loaded is None:
+            raise _public(_closed())
+        return self._loaded
+
+    def _reading(self, text: object, options: Mapping[str, object]) -> contextlib.closing[Reading]:
+        whole = text if isinstance(text, str) else None
+        return contextlib.closing(Reading(self._thread.loop, self._speaker, whole, _request(options, live=True)))
+
+    def _generate(self, text: str, options: Mapping[str, object]) -> Future[Audio]:
+        return self._submit(partial(self._whole, checked(text), _request(options, live=False)))
+
+    async def _whole(self, text: str, request: Request) -> Audio:
+        async with self._speaker.call(text, request) as call:
+            pcm = b"".join([packet async for packet in call.audio()])
+        return Audio(pcm=pcm, sample_rate=request.sample_rate, was_cut=call.was_cut)
+
+    async def _stop(self) -> None:
+        await self._speaker.service.roster.abort(_closed())
+        await self._stack.aclose()
+
+    def _submit(self, work: Callable[[], Awaitable[_T]]) -> Future[_T]:
+        with self._lock:
+            if not self._is_closed and self._pid == os.getpid():
+                return self._thread.submit(self._translated(work))
+        cause = _closed().message if self._is_closed else "a forked process must load a synthesizer of its own"
+        raise SpeechError("invalid_request", cause)
+
+    async def _translated(self, work: Callable[[], Awaitable[_T]]) -> _T:
+        try:
+            return await work()
+        except RequestError as error:
+            raise _public(error) from None
+        except asyncio.CancelledError:
+            if self._is_closed:
+                raise _public(_closed()) from None
+            raise
+
+
+def load(
+    model: str | None = None, *, config: str | os.PathLike[str] | None = None, **settings: Unpack[_Settings]
+) -> Synthesizer:
+    """Returns once the model is warm, or raises `SetupError`.
+
+    `settings` are the configuration's, with a dict for each table. They override `VOXWIRE_*` variables and `config`.
+    """
+    file = None if config is None else Path(config)
+    return Synthesizer(load_config(file, os.environ, {"model": model, **settings}, "voxwire.load"))
+
+
+def _request(options: Mapping[str, object], live: bool) -> Request:
+    if unknown := options.keys() - SpeechOptions.__annotations__.keys():
+        raise TypeError(f"there is no option {min(unknown)}; there are: {', '.join(SpeechOptions.__annotations__)}")
+    try:
+        return parse_request({**options, "live": live})
+    except RequestError as error:
+        raise _public(error) from None
+
+
+async def _follow(pieces: AsyncIterable[str], reading: Reading) -> None:
+    try:
+        async for piece in pieces:
+            reading.append(checked(piece))
+        reading.append(None)
+    except Exception as error:
+        reading.fail(error)
+
+
+def _closed() -> RequestError:
+    return RequestError("invalid_request", "the synthesizer is closed")
+
+
+def _public(error: RequestError) -> SpeechError:
+    return SpeechError(error.code, error.message, error.retry_after_s)

@@ -1,0 +1,1 @@
+"""Starts a model with its engine and voices, and watches over them."""

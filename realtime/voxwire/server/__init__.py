@@ -1,0 +1,1 @@
+"""The network server: the application, its port, who may call it, its status, and the cluster."""

@@ -1,0 +1,76 @@
+"""Lets in those with a key or a token, as far as there is room."""
+
+import contextlib
+from collections.abc import Collection
+
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocket
+
+from voxwire.access.accounts import Account, Caller
+from voxwire.access.keyring import Keyring
+from voxwire.base.errors import RequestError
+from voxwire.base.shares import Pool
+from voxwire.server.request_log import transport_of
+from voxwire.transports.http import error_response
+from voxwire.transports.websocket import refuse
+
+_ALWAYS_HAS_ROOM = "/metrics", "/v1/info"
+
+
+class Gate:
+    """Puts the `caller` in the scope. On an open path, that is None without a valid key."""
+
+    def __init__(self, app: ASGIApp, keyring: Keyring, open_paths: Collection[str], connections: Pool) -> None:
+        self._app, self._keyring, self._open_paths, self._connections = app, keyring, open_paths, connections
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with contextlib.ExitStack() as held:
+            try:
+                receive = self._admit(scope, receive, held)
+            except RequestError as error:
+                if scope["type"] == "http":
+                    await error_response(error)(scope, receive, send)
+                else:
+                    socket = WebSocket(scope, receive, send)
+                    await socket.accept()  # A browser cannot read why a handshake failed.
+                    await refuse(socket, error)
+            else:
+                await self._app(scope, receive, send)
+
+    def _admit(self, scope: Scope, receive: Receive, held: contextlib.ExitStack) -> Receive:
+        path, scope["caller"] = scope["path"], None
+        if path in self._open_paths:
+            with contextlib.suppress(RequestError):
+                scope["caller"] = self._identify(scope)
+            return receive
+        account = (caller := self._identify(scope)).account
+        scope["caller"] = caller
+        if path not in _ALWAYS_HAS_ROOM:
+            held.enter_context(self._connections.holding(account.name))
+            # Hanging up must work at the key's limit, and an offer is counted as its call.
+            if not (caller.transport == "webrtc" and scope["type"] == "http"):
+                account.connections.take()
+                held.callback(account.connections.give_back)
+        return _counting_bytes(receive, account, held) if scope["type"] == "http" else receive
+
+    def _identify(self, scope: Scope) -> Caller:
+        connection = HTTPConnection(scope)
+        scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
+        url_token = connection.query_params.get("token") if scope["type"] == "websocket" else None
+        account, has_key = self._keyring.identify(bearer.strip() if scheme.lower() == "bearer" else None, url_token)
+        return Caller(account, scope["request_id"], transport_of(scope), has_key)
+
+
+def _counting_bytes(receive: Receive, account: Account, held: contextlib.ExitStack) -> Receive:
+    count = 0
+
+    async def counted() -> Message:
+        nonlocal count
+        message = await receive()
+        account.buffered_bytes.take(size := len(message.get("body", b"")))
+        count += size
+        return message
+
+    held.callback(lambda: account.buffered_bytes.give_back(count))
+    return counted

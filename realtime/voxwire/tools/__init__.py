@@ -1,0 +1,1 @@
+"""Measures and checks voxwire. Nothing here is needed to serve speech."""

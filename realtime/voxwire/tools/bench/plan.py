@@ -1,0 +1,51 @@
+"""What the benchmark is asked to do, and what it found."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from voxwire.tools.bench.measure import Measurement
+
+
+@dataclass(frozen=True)
+class Plan:
+    url: str
+    transports: tuple[str, ...]  # the first is compared with the peers, and the last is searched for capacity
+    prompts: tuple[str, ...]
+    realtime: bool = True
+    rounds: int = 1
+    listeners: int | None = None
+    rate_per_s: float | None = None
+    burst: int | None = None
+    finds_capacity: bool = False
+    hold_s: float = 60.0
+    max_audio_s: float | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # sent with every text
+    api_key: str | None = field(default=None, repr=False)
+    server_pid: int | None = None
+    dialect: str = "openai"  # over HTTP
+
+
+@dataclass
+class Series:
+    name: str
+    measurements: list[Measurement] = field(default_factory=list)
+    wall_s: float = 0.0
+    setups_s: list[float] = field(default_factory=list)
+    cpu_s: float = 0.0  # of the server's whole process, if it is ours
+    loop_cpu_s: float | None = None  # of the server's event loop, which does all but run the model
+
+
+@dataclass
+class Results:
+    alone: list[Series] = field(default_factory=list)  # by transport, as is `together`
+    peers: list[Series] = field(default_factory=list)
+    direct: Series | None = None
+    together: list[Series] = field(default_factory=list)
+    arrivals: list[Series] = field(default_factory=list)  # Poisson's, and bursts
+    trials: dict[int, Series] = field(default_factory=dict)  # of the search for capacity, by listeners
+    capacity: int | None = None
+    peer_throughputs: list[dict[str, float]] = field(default_factory=list)  # by setting, before each trial
+
+    def series(self) -> list[Series]:
+        trials = [self.trials[count] for count in sorted(self.trials)]
+        return [*self.peers, *filter(None, [self.direct]), *self.alone, *self.together, *self.arrivals, *trials]

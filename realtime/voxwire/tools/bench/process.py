@@ -1,0 +1,63 @@
+"""A real server in a process of its own, on loopback."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from voxwire.base.errors import SetupError
+
+_READY = re.compile(r"ready at (https?://\S+): (.*)")
+
+
+@dataclass(frozen=True)
+class RunningServer:
+    url: str
+    description: str
+    pid: int
+
+
+def running_server(
+    flags: Sequence[str], environment: Mapping[str, str] | None = None
+) -> contextlib.AbstractContextManager[RunningServer]:
+    command = [sys.executable, "-m", "voxwire", "serve", *flags, "--host", "127.0.0.1", "--port", "0"]
+    return running_program(command, environment)
+
+
+@contextlib.contextmanager
+def running_program(command: Sequence[str], environment: Mapping[str, str] | None = None) -> Iterator[RunningServer]:
+    """Any server that says when it is ready. Its log is passed on, so that downloads and failures show."""
+    fixed = {"VOXWIRE_LOG_FORMAT": "text", "VOXWIRE_WEBRTC_BIND_ADDRESS": "127.0.0.1"}
+    ready: Future[re.Match[str]] = Future()
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        env={**os.environ, **fixed, **(environment or {})},
+    ) as process:
+
+        def follow_log() -> None:
+            for line in process.stderr or ():
+                if not re.search(" INFO (utterance|refusal|stopping)", line):
+                    sys.stderr.write(line)
+                if not ready.done() and (match := _READY.search(line)):
+                    ready.set_result(match)
+            if not ready.done():
+                ready.set_exception(SetupError("the server did not start; its log is above"))
+
+        follower = threading.Thread(target=follow_log)
+        follower.start()
+        try:
+            yield RunningServer(ready.result()[1], ready.result()[2], process.pid)
+        finally:
+            process.terminate()
+            try:
+                process.wait(timeout=30)
+            except subprocess.TimeoutExpired:
+                process.kill()
+            follower.join()

@@ -1,0 +1,172 @@
+"""The soak and the overload, each of which ends in a list of checks."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import multiprocessing
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from statistics import median
+from typing import NamedTuple
+
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from voxwire.tools.bench import loads
+from voxwire.tools.bench.figures import RAMP_S, search_capacity
+from voxwire.tools.bench.listeners import http_client, listener
+from voxwire.tools.bench.loads import ShowProgress
+from voxwire.tools.bench.measure import Measurement
+from voxwire.tools.bench.plan import Plan, Series
+from voxwire.tools.bench.process import running_server
+from voxwire.tools.bench.prompts import PROMPTS
+from voxwire.tools.bench.run import holds
+from voxwire.tools.soak.rough import MANNERS, TRANSPORTS, misbehave
+
+_BASELINE_SHARE, _MAX_GROWTH = 0.2, 0.05  # memory is compared with its level after that share of the run
+_MAX_DEAF_S, _READ_TIMEOUT_S, _PEER_TIMEOUT_S = 15.0, 8.0, 8.0
+_OVERLOAD, _MIN_SERVED, _REFUSAL_SLACK_S = 3, 0.9, 1.0
+_HELD = "slots_in_use", "waiting", "sessions", "calls"
+
+
+class Check(NamedTuple):
+    name: str
+    figure: str
+    holds: bool
+
+
+def soak(flags: Sequence[str], duration_s: float, listeners: int, progress: ShowProgress) -> list[Check]:
+    keys = {name: {"secret": secrets.token_hex(24)} for name in ("listeners", "rough")}
+    timeouts = {"ENGINE_READ_TIMEOUT_S": _READ_TIMEOUT_S, "WEBRTC_PEER_TIMEOUT_S": _PEER_TIMEOUT_S}
+    with _own_server(flags, {"KEYS": keys, **timeouts}) as plan:
+        plan = replace(plan, api_key=keys["listeners"]["secret"], hold_s=duration_s)
+        return asyncio.run(_soak(plan, keys["rough"]["secret"], listeners, progress))
+
+
+def overload(flags: Sequence[str], hold_s: float, queue_timeout_s: float, progress: ShowProgress) -> list[Check]:
+    with _own_server(flags, {"KEYS": {"only": {"secret": (secret := secrets.token_hex(24))}}}) as plan:
+        plan = replace(plan, api_key=secret, hold_s=hold_s)
+        capacity = search_capacity(lambda n: holds(asyncio.run(loads.held(plan, "websocket", n, progress))), guess=12)
+        if not capacity:
+            return [Check("capacity", "not even one listener is served in real time", False)]
+        return asyncio.run(_flood(plan, capacity, queue_timeout_s, progress))
+
+
+@contextlib.contextmanager
+def _own_server(flags: Sequence[str], settings: dict[str, object]) -> Iterator[Plan]:
+    variables = {f"VOXWIRE_{name}": json.dumps(value) for name, value in settings.items()} | {"VOXWIRE_API_KEY": ""}
+    with tempfile.TemporaryDirectory() as data, running_server([*flags, f"--data-dir={data}"], variables) as server:
+        yield Plan(server.url, TRANSPORTS, tuple(PROMPTS), server_pid=server.pid)
+
+
+async def _soak(plan: Plan, rough_key: str, listeners: int, progress: ShowProgress) -> list[Check]:
+    until_s, server, rss_mb = time.monotonic() + plan.hold_s, psutil.Process(plan.server_pid), list[float]()
+    stolen = list[float]()  # A virtual machine's host can cause underruns that no server could prevent.
+
+    async def weigh() -> None:
+        while (left_s := until_s - time.monotonic()) > 0:
+            progress(f"soaking: {left_s:.0f} s to go")
+            rss_mb.append(server.memory_info().rss / 1e6)
+            stolen.append(getattr(psutil.cpu_times_percent(), "steal", 0.0))
+            await asyncio.sleep(plan.hold_s / 600)
+
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _give_way) as pool:
+        deaf_s = min(_MAX_DEAF_S, plan.hold_s / 5)
+        rough = asyncio.wrap_future(pool.submit(misbehave, plan.url, rough_key, plan.hold_s, deaf_s))
+        transports = list(itertools.islice(itertools.cycle(TRANSPORTS), listeners))
+        heard, tally, _ = await asyncio.gather(_listen(plan, transports, until_s), rough, weigh())
+    progress("waiting for the vanished to time out")
+    metrics = await _when_idle(plan)
+    held, failures = sum(metrics[f"voxwire_{name}"] for name in _HELD), metrics["internal"]
+    span, at = max(1, len(rss_mb) // 30), int(_BASELINE_SHARE * len(rss_mb))
+    early_mb, late_mb = median(rss_mb[max(0, at - span) : at + 1]), median(rss_mb[-span:])
+    underruns, errors = sum(m.underruns for m in heard), [m.detail for m in heard if m.error]
+    theft = f"; the host took up to {max(stolen[1:]):.0f}% of the processors" if any(stolen[1:]) else ""
+    rounds = ", ".join(f"{sum(tally.rounds[manner, t] for t in TRANSPORTS)} {manner}" for manner in MANNERS)
+    return [
+        Check("no underrun for the well-behaved", f"{underruns} in {len(heard)} sentences{theft}", not underruns),
+        Check("none of them refused", "; ".join(map(str, [len(errors), *errors[:3]])), not errors),
+        Check(
+            "every speak answered once",
+            "; ".join([f"{tally.speaks} in rounds of {rounds}", *tally.faults[:5]]),
+            not tally.faults,
+        ),
+        Check("no internal error", f"{failures:.0f}", not failures),
+        Check("every slot, session and call freed", f"{held:.0f} held", not held),
+        Check(
+            f"memory within {_MAX_GROWTH:.0%} of its level after {_BASELINE_SHARE * plan.hold_s:.0f} s",
+            f"{early_mb:.0f} MB, then {late_mb:.0f} MB",
+            late_mb <= (1 + _MAX_GROWTH) * early_mb,
+        ),
+    ]
+
+
+async def _flood(plan: Plan, capacity: int, queue_timeout_s: float, progress: ShowProgress) -> list[Check]:
+    progress(f"{_OVERLOAD * capacity} listeners")
+    from_s = time.monotonic() + 2 * RAMP_S
+    heard = await _listen(plan, ["websocket"] * (_OVERLOAD * capacity), until_s := from_s + plan.hold_s)
+    playing = [(m.sent_at_s + (m.first_packet_s or 0.0), m.audio_s) for m in heard if not m.error]
+    served = sum(max(0.0, min(at_s + audio_s, until_s) - max(at_s, from_s)) for at_s, audio_s in playing) / plan.hold_s
+    underruns, refused = sum(m.underruns for m in heard), [m for m in heard if m.error]
+    slowest_s = max((m.total_s for m in refused), default=0.0)
+    return [
+        Check(
+            f"{_MIN_SERVED:.0%} of capacity served at {_OVERLOAD}× the load",
+            f"{served:.1f} listeners at a time, of a capacity of {capacity}",
+            served >= _MIN_SERVED * capacity,
+        ),
+        Check("no underrun", f"{underruns} in {len(playing)} sentences", not underruns),
+        Check(
+            "the rest refused in time",
+            f"{len(refused)} refused, the slowest after {slowest_s:.1f} s",
+            all(m.error == "overloaded" for m in refused) and slowest_s <= queue_timeout_s + _REFUSAL_SLACK_S,
+        ),
+    ]
+
+
+async def _listen(plan: Plan, transports: list[str], until_s: float) -> list[Measurement]:
+    """Each asks for its next sentence when the last has played, or been refused."""
+    heard: list[Measurement] = []
+
+    async def listen(first: int, transport: str) -> None:
+        await asyncio.sleep(first * min(RAMP_S, plan.hold_s / 5) / len(transports))
+        async with listener(plan, transport, Series("")) as speak:
+            for turn in itertools.count(first):
+                heard.append(last := await speak(plan.prompts[turn % len(plan.prompts)]))
+                if last.error:
+                    last.total_s = time.monotonic() - last.sent_at_s
+                if (
+                    time.monotonic() + (wait_s := last.listener.lead_s(time.monotonic()) + 0.1 * bool(last.error))
+                    > until_s
+                ):
+                    return
+                await asyncio.sleep(wait_s)
+
+    await asyncio.gather(*itertools.starmap(listen, enumerate(transports)))
+    return heard
+
+
+async def _when_idle(plan: Plan) -> dict[str, float]:
+    """The metrics by name, and `internal` for the errors of that code."""
+    give_up_at_s = time.monotonic() + 2 * _PEER_TIMEOUT_S
+    async with http_client(plan.api_key) as http:
+        while True:
+            families = text_string_to_metric_families((await http.get(f"{plan.url}/metrics")).text)
+            samples = [sample for family in families for sample in family.samples]
+            errors = [s.value for s in samples if s.name == "voxwire_errors_total" and s.labels["code"] == "internal"]
+            metrics = {sample.name: sample.value for sample in samples} | {"internal": sum(errors)}
+            if time.monotonic() > give_up_at_s or not any(metrics[f"voxwire_{name}"] for name in _HELD):
+                return metrics
+            await asyncio.sleep(0.25)
+
+
+def _give_way() -> None:
+    """Real callers bring their own processors."""
+    if hasattr(os, "nice"):
+        os.nice(10)
