@@ -27,13 +27,15 @@ def model(tiny_omnivoice):
 def test_each_sentence_of_a_batch_is_what_the_package_makes_of_it_alone(model, tiny_omnivoice):
     from omnivoice import OmniVoice
 
-    from voxwire.backends.omnivoice.model import Sentence
+    from voxwire.backends.omnivoice.model import PendingSentence
 
     package, clip = OmniVoice.from_pretrained(tiny_omnivoice["checkpoint"]), speech_like(2)
     cases = [("Hi.", "en-US", "English", "male", 1), ("A longer sentence.", "german", "de", None, 2)]
     for cloning in ({}, {"ref_audio": (torch.tensor(clip), 48000), "ref_text": "The words that it says."}):
         prompt = model.encode(Recording(clip, 48000), cloning["ref_text"]) if cloning else None
-        sentences = [Sentence(t, prompt, Options(seed, words, 1.5, 8, ours)) for t, ours, _, words, seed in cases]
+        sentences = [
+            PendingSentence(t, prompt, Options(seed, words, 1.5, 8, ours)) for t, ours, _, words, seed in cases
+        ]
         for made, (text, _, language, words, seed) in zip(model.generate(sentences, lambda: None), cases, strict=True):
             torch.manual_seed(seed)
             (expected,) = package.generate(text, language, instruct=words, num_step=8, guidance_scale=1.5, **cloning)

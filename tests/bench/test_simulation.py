@@ -5,7 +5,7 @@ from pytest import approx
 
 from voxwire.cli import main
 from voxwire.tools.bench import callers
-from voxwire.tools.bench.callers import Outcome, Request
+from voxwire.tools.bench.callers import Outcome, TimedRequest
 from voxwire.tools.bench.figures import PATCH_S
 from voxwire.tools.simulation import report
 from voxwire.tools.simulation.device import PUBLISHED, StepCosts
@@ -15,7 +15,7 @@ CAPACITY = 125
 
 
 def outcome(*arrivals_s):
-    return Outcome([Request("", 0.0, print, list(times_s)) for times_s in arrivals_s], 0.0, 60.0)
+    return Outcome([TimedRequest("", 0.0, print, list(times_s)) for times_s in arrivals_s], 0.0, 60.0)
 
 
 @pytest.mark.parametrize(("streams", "short_ms", "long_ms", "rtf"), PUBLISHED)

@@ -8,8 +8,8 @@ from tests.conftest import ROOT
 from voxwire import SpeechOptions, Synthesizer, client, load
 from voxwire.config import Config
 from voxwire.integrations.livekit import TTS
-from voxwire.library.request import Request
-from voxwire.session.messages import SpeakOptions
+from voxwire.library.request import SpeechCallOptions
+from voxwire.session.messages import UtteranceOptions
 
 PROGRAM = """
 from client import Client
@@ -38,9 +38,9 @@ def keywords(function, name="options"):
 
 
 def test_the_typed_options_are_the_real_ones():
-    protocol = set(SpeakOptions.model_fields)
+    protocol = set(UtteranceOptions.model_fields)
     assert keywords(client.Client.speak) == protocol
     assert keywords(TTS.__init__) == keywords(TTS.update_options) == protocol - {"sample_rate", "marks"}
-    assert set(SpeechOptions.__annotations__) == set(Request.model_fields) - {"live", "marks"}
+    assert set(SpeechOptions.__annotations__) == set(SpeechCallOptions.model_fields) - {"live", "marks"}
     assert keywords(Synthesizer.generate) == set(SpeechOptions.__annotations__)
     assert keywords(load, "settings") == set(Config.model_fields) - {"model"}

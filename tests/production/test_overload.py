@@ -4,14 +4,14 @@ import re
 
 from tests.doubles import FakeBackend
 from tests.serving import eventually, is_idle, serving
-from voxwire.tools.bench.plan import Plan
+from voxwire.tools.bench.plan import BenchPlan
 from voxwire.tools.soak import run
 
 
 async def test_three_times_the_capacity_is_partly_served_and_partly_refused(monkeypatch):
     monkeypatch.setattr(run, "RAMP_S", 0.5)
     async with serving(FakeBackend(unit_s=0.05, max_batch=1), engine={"queue_timeout_s": 0.5}) as url:
-        plan = Plan(url, ("websocket",), ("1 2 3 4 5 6 7 8 9 10 11 12",), hold_s=4)
+        plan = BenchPlan(url, ("websocket",), ("1 2 3 4 5 6 7 8 9 10 11 12",), hold_s=4)
         served, _, refused = await run._flood(plan, capacity=2, queue_timeout_s=10, progress=lambda _: None)
         await eventually(lambda: is_idle(url))
     assert 0.5 < float(served.figure.split()[0]) < 4

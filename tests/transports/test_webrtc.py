@@ -16,7 +16,7 @@ from tests.serving import eventually, health, serving, wire
 from voxwire.audio.pcm import to_s16le
 from voxwire.audio.resampler import resample
 from voxwire.client import connect
-from voxwire.tools.bench.call import Call, calling, decoded
+from voxwire.tools.bench.call import CallClient, calling, decoded
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.transports.webrtc.offer import safe_offer
 
@@ -25,7 +25,7 @@ SDP = {"Content-Type": "application/sdp"}
 
 @pytest.fixture
 async def unanswered(url):
-    call = Call(url)
+    call = CallClient(url)
     yield call
     await call.peer.close()
 
@@ -245,7 +245,7 @@ async def test_fifty_calls_that_hang_up_vanish_or_never_connect_leave_nothing_be
     monkeypatch.setattr("voxwire.server.call_load.CallLoad.check_room", lambda _: None)
 
     async def one(number):
-        call = Call(url)
+        call = CallClient(url)
         if number % 5 == 0:
             assert (await http.post(f"{url}/v1/webrtc", content=await call.offer(), headers=SDP)).status_code == 201
         else:

@@ -17,10 +17,10 @@ from voxwire.cli.progress import LOG_INTERVAL_S
 from voxwire.cli.speech_flags import add_speech_flags, patient_config, speech_options
 from voxwire.config import Config
 from voxwire.library.batch.journal import Journal
-from voxwire.library.batch.records import Record, read_records
+from voxwire.library.batch.records import InputRecord, read_records
 from voxwire.library.batch.rows import COLUMNS, Row, make_rows
 from voxwire.library.batch.sources import Sources, find_sources
-from voxwire.library.request import Request, parse_request
+from voxwire.library.request import SpeechCallOptions, parse_request
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -59,21 +59,27 @@ def run(arguments: Namespace) -> int:
     return int(failed > 0)
 
 
-def _warn_of_unknown_columns(records: Sequence[Record], file: Path) -> None:
+def _warn_of_unknown_columns(records: Sequence[InputRecord], file: Path) -> None:
     for name in sorted({name for record in records for name in record.fields}.difference(COLUMNS)):
         print(f"{file}: the column {quoted(name)} is not used{suggestion(name, COLUMNS)}", file=sys.stderr)
 
 
 async def _speak(
-    config: Config, shared: Request, rows: list[Row], file: Path, folder: Path, format_: Format, journal: Journal
+    config: Config,
+    shared: SpeechCallOptions,
+    rows: list[Row],
+    file: Path,
+    folder: Path,
+    format_: Format,
+    journal: Journal,
 ) -> tuple[int, int, str]:
     """Speak the rows that are not finished. Return how many those are, how many files it made, and how fast."""
-    from voxwire.library.batch.run import Outcome, speak_rows
+    from voxwire.library.batch.run import RowOutcome, speak_rows
     from voxwire.library.speaker import speaking
 
     made_s: list[float] = []
 
-    def report(outcome: Outcome) -> None:
+    def report(outcome: RowOutcome) -> None:
         cut = "warning: the model ran on in a sentence, which was cut" if outcome.was_cut else None
         if remark := outcome.problem or cut:
             progress.write(f"{file}:{outcome.row.line}: {remark}", file=sys.stderr)

@@ -29,7 +29,7 @@ from voxwire.config import Config
 from voxwire.tools.bench import report, target
 from voxwire.tools.bench.figures import HOLD_S
 from voxwire.tools.bench.peers import DirectBackend, DirectUpstream, Peer, StockPiper, voxcpm_packages
-from voxwire.tools.bench.plan import Plan, Results
+from voxwire.tools.bench.plan import BenchPlan, Results
 from voxwire.tools.bench.process import RunningServer, running_server
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.bench.record import write_json
@@ -158,7 +158,7 @@ def _start_server(arguments: Namespace, stack: ExitStack) -> RunningServer:
     return stack.enter_context(running_server(flags))
 
 
-def _plan(arguments: Namespace, server: RunningServer | None, health: dict[str, Any]) -> Plan:
+def _plan(arguments: Namespace, server: RunningServer | None, health: dict[str, Any]) -> BenchPlan:
     count = min(arguments.prompts, len(PROMPTS))
     is_foreign = arguments.transport == "http" and not server
     has_load = arguments.rate or arguments.burst or arguments.capacity
@@ -167,7 +167,7 @@ def _plan(arguments: Namespace, server: RunningServer | None, health: dict[str, 
         "voice": arguments.clip and _CLIP_VOICE,
         "seed": arguments.direct and _DIRECT_SEED,
     }
-    return Plan(
+    return BenchPlan(
         url=server.url if server else arguments.url,
         transports=("http",) if is_foreign else tuple(dict.fromkeys(["websocket", arguments.transport])),
         prompts=tuple(PROMPTS[(2 * index + 1) * len(PROMPTS) // (2 * count)] for index in range(count)),
@@ -186,7 +186,7 @@ def _plan(arguments: Namespace, server: RunningServer | None, health: dict[str, 
     )
 
 
-def _peers(arguments: Namespace, config: Config, model: str | None, plan: Plan) -> list[Peer]:
+def _peers(arguments: Namespace, config: Config, model: str | None, plan: BenchPlan) -> list[Peer]:
     """None for a server that is not voxwire."""
     if model == "voxcpm2":
         return voxcpm_packages(config, arguments.clip, plan.max_audio_s, _sampling(config, plan))
@@ -197,12 +197,14 @@ def _direct(config: Config) -> Peer:
     return DirectUpstream(config.upstream, _DIRECT_SEED) if config.upstream.url else DirectBackend(config, _DIRECT_SEED)
 
 
-def _sampling(config: Config, plan: Plan) -> dict[str, Any]:
+def _sampling(config: Config, plan: BenchPlan) -> dict[str, Any]:
     names = "inference_timesteps", "cfg_value"
     return {name: plan.options.get(name, getattr(config.voxcpm2, name)) for name in names}
 
 
-def _write_files(arguments: Namespace, config: Config, plan: Plan, results: Results, server: dict[str, Any]) -> None:
+def _write_files(
+    arguments: Namespace, config: Config, plan: BenchPlan, results: Results, server: dict[str, Any]
+) -> None:
     try:
         if arguments.json:
             write_json(arguments.json, plan, results, server, _sampling(config, plan))

@@ -16,7 +16,7 @@ from voxwire.tools.evaluation import scores
 from voxwire.tools.evaluation.items import GROUPS, ITEMS, Item
 from voxwire.tools.evaluation.judge import Judge
 from voxwire.tools.evaluation.page import write_folder
-from voxwire.tools.evaluation.takes import Recorder, Take
+from voxwire.tools.evaluation.recorder import Recorder, SpokenItem
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -43,32 +43,38 @@ def run(arguments: Namespace) -> int:
         raise SetupError(f"cannot make the folder {arguments.output}: {error.strerror}") from error
     stock = StockPiper(Config(checkpoint=arguments.stock_piper)) if arguments.stock_piper else None
     judge = Judge(arguments.whisper)
-    model, takes, skipped = asyncio.run(_record(arguments))
+    model, recordings, skipped = asyncio.run(_record(arguments))
     if stock:
         items = [
-            take.item
-            for take in takes
-            if take.condition == "alone" and take.item.group not in ("cloning", "descriptions")
+            recording.item
+            for recording in recordings
+            if recording.condition == "alone" and recording.item.group not in ("cloning", "descriptions")
         ]
-        takes += [Take(item, scores.STOCK, b"".join(stock.stream(item.text)), stock.sample_rate) for item in items]
+        recordings += [
+            SpokenItem(item, scores.STOCK, b"".join(stock.stream(item.text)), stock.sample_rate) for item in items
+        ]
     result = scores.Run(model=model, whisper=arguments.whisper, skipped=skipped, scores=[])
-    for take in takes:
-        show_progress(f"listening: {len(result.scores) + 1}/{len(takes)}")
-        result.scores.append(judge.score(take))
+    for recording in recordings:
+        show_progress(f"listening: {len(result.scores) + 1}/{len(recordings)}")
+        result.scores.append(judge.score(recording))
     show_progress("")
     print_table(scores.HEADER, scores.rows(result))
-    problems = [f"Failed, {take.item.group} {take.item.number}: {take.error!r}" for take in takes if take.error]
+    problems = [
+        f"Failed, {recording.item.group} {recording.item.number}: {recording.error!r}"
+        for recording in recordings
+        if recording.error
+    ]
     problems += [f"Worse: {line}" for line in scores.regressions(result, saved)] if saved else []
     for line in (*(f"Skipped {name}: {reason!r}" for name, reason in skipped.items()), *problems):
         print(line)
     if arguments.output:
-        write_folder(arguments.output, result, takes)
+        write_folder(arguments.output, result, recordings)
         print(f"Listen at {(arguments.output / 'index.html').resolve().as_uri()}")
     return int(bool(problems))
 
 
-async def _record(arguments: Namespace) -> tuple[str | None, list[Take], dict[str, str]]:
-    """The model's name, the takes, and why each group that has none was skipped."""
+async def _record(arguments: Namespace) -> tuple[str | None, list[SpokenItem], dict[str, str]]:
+    """The model's name, the recordings, and why each group that has none was skipped."""
     server, items, skipped = await health(arguments.url, arguments.api_key), list[Item](), {}
     language = (server.get("language") or "").split("-")[0].replace("cmn", "zh")
     for group in dict.fromkeys(arguments.groups):
@@ -78,12 +84,14 @@ async def _record(arguments: Namespace) -> tuple[str | None, list[Take], dict[st
             skipped[group] = f"the model speaks only {server['language']}"
     async with http_client(arguments.api_key) as client:
         recorder = Recorder(client, arguments.url, arguments.fields)
-        takes = await recorder.record(items, "alone", 1, show_progress)
-        skipped |= {take.item.group: take.error or "" for take in takes if take.is_unsupported}
-        takes = [take for take in takes if take.item.group not in skipped]
-        if takes and all(take.error for take in takes):
-            raise SetupError(f"every request failed: {takes[0].error!r}")
+        recordings = await recorder.record(items, "alone", 1, show_progress)
+        skipped |= {recording.item.group: recording.error or "" for recording in recordings if recording.is_unsupported}
+        recordings = [recording for recording in recordings if recording.item.group not in skipped]
+        if recordings and all(recording.error for recording in recordings):
+            raise SetupError(f"every request failed: {recordings[0].error!r}")
         if arguments.listeners > 1:
             crowd = f"among {arguments.listeners}"
-            takes += await recorder.record([take.item for take in takes], crowd, arguments.listeners, show_progress)
-    return server.get("model"), takes, skipped
+            recordings += await recorder.record(
+                [recording.item for recording in recordings], crowd, arguments.listeners, show_progress
+            )
+    return server.get("model"), recordings, skipped

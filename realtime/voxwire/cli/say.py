@@ -18,7 +18,7 @@ from voxwire.base.errors import SetupError
 from voxwire.base.text_files import decoded
 from voxwire.cli import flags, speakers
 from voxwire.cli.speech_flags import add_speech_flags, patient_config, speech_options
-from voxwire.library.request import Request, parse_request
+from voxwire.library.request import SpeechCallOptions, parse_request
 
 _BROKEN_PIPE = 141
 
@@ -69,7 +69,7 @@ def _text(arguments: Namespace) -> str | Iterable[str]:
     return decoded(iter(lambda: os.read(descriptor, 1 << 16), b""), "standard input")
 
 
-def _speech(arguments: Namespace, text: str | Iterable[str], request: Request) -> speakers.Speech:
+def _speech(arguments: Namespace, text: str | Iterable[str], request: SpeechCallOptions) -> speakers.Speech:
     own = flags.model_flags(arguments) + ["--data-dir"] * bool(arguments.data_dir)
     if arguments.url and own:
         raise SetupError(f"the server at --url has its own model and voices: leave out {own[0].partition('=')[0]}")

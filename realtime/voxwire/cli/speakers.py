@@ -17,7 +17,7 @@ from voxwire.base.errors import SetupError, first_line
 from voxwire.base.threads import call_on
 from voxwire.client import SpeechError, Utterance, _authorization, connect
 from voxwire.config import Config
-from voxwire.library.request import Request
+from voxwire.library.request import SpeechCallOptions
 from voxwire.library.texts import following
 from voxwire.text.description import without_leading_brackets
 
@@ -35,7 +35,7 @@ Speech = contextlib.AbstractAsyncContextManager[Spoken]
 
 
 @contextlib.asynccontextmanager
-async def in_process(config: Config, text: str | Iterable[str], request: Request) -> AsyncIterator[Spoken]:
+async def in_process(config: Config, text: str | Iterable[str], request: SpeechCallOptions) -> AsyncIterator[Spoken]:
     from voxwire.library.speaker import speaking
 
     soon, is_whole = partial(call_on, asyncio.get_running_loop()), isinstance(text, str)
@@ -47,7 +47,7 @@ async def in_process(config: Config, text: str | Iterable[str], request: Request
             yield call
 
 
-def through_server(url: str, api_key: str | None, text: str | Iterable[str], request: Request) -> Speech:
+def through_server(url: str, api_key: str | None, text: str | Iterable[str], request: SpeechCallOptions) -> Speech:
     """Only HTTP takes a recording, and only the WebSocket takes text as it comes."""
     return (_over_http if request.clones else _over_socket)(url, api_key, text, request)
 
@@ -74,7 +74,7 @@ class _FromSocket:
 
 @contextlib.asynccontextmanager
 async def _over_socket(
-    url: str, api_key: str | None, text: str | Iterable[str], request: Request
+    url: str, api_key: str | None, text: str | Iterable[str], request: SpeechCallOptions
 ) -> AsyncIterator[Spoken]:
     pieces: asyncio.Queue[str | BaseException | None] = asyncio.Queue()  # The server refuses more than an utterance.
     put, is_whole = partial(call_on, asyncio.get_running_loop(), pieces.put_nowait), isinstance(text, str)
@@ -114,7 +114,7 @@ class _FromHttp:
 
 @contextlib.asynccontextmanager
 async def _over_http(
-    url: str, api_key: str | None, text: str | Iterable[str], request: Request
+    url: str, api_key: str | None, text: str | Iterable[str], request: SpeechCallOptions
 ) -> AsyncIterator[Spoken]:
     fields = request.model_dump(include={"sample_rate", "speed", "seed", "language", "normalize", "instructions"})
     fields |= request.model_dump(include={"prompt_text", "denoise"})

@@ -10,7 +10,7 @@ from voxwire.base.errors import SetupError
 from voxwire.base.text_files import read_text
 from voxwire.cli.flags import add_data_flag, add_model_flags, config_from
 from voxwire.config import Config
-from voxwire.library.request import Request
+from voxwire.library.request import SpeechCallOptions
 
 _DAY_S = 86400.0
 
@@ -40,7 +40,7 @@ def add_speech_flags(parser: ArgumentParser) -> None:
 
 
 def speech_options(arguments: Namespace) -> dict[str, Any]:
-    options = {name: value for name, value in vars(arguments).items() if name in Request.model_fields}
+    options = {name: value for name, value in vars(arguments).items() if name in SpeechCallOptions.model_fields}
     if arguments.prompt_file:
         options["prompt_text"] = read_text(arguments.prompt_file)
     if bool(options["prompt_audio"]) != bool(options["prompt_text"]):

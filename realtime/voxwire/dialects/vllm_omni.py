@@ -129,7 +129,7 @@ class _Conversation:
                 with self._session.intake.spending():
                     self._session.refresh()
                     message = json_object(frame.get("text") or frame.get("bytes") or "", "the message")
-                await self._obey(message)
+                await self._handle(message)
             except RequestError as error:
                 await self._report(error)
             await self._session.intake.wait()
@@ -144,7 +144,7 @@ class _Conversation:
         await self._socket.close()
 
     async def leave_when_over(self) -> None:
-        reason = await asyncio.shield(self._session.lease.over)
+        reason = await asyncio.shield(self._session.lifetime.over)
         await asyncio.sleep(_LAST_EVENTS_S)
         await dismiss(self._socket, reason)
 
@@ -153,7 +153,7 @@ class _Conversation:
             self._service.metrics.count_error("websocket", error.code)
         await self._send(error_event(error) | (PARTIAL_AUDIO if follows_audio else {}))
 
-    async def _obey(self, message: Event) -> None:
+    async def _handle(self, message: Event) -> None:
         match message.get("type"):
             case "session.config":
                 self._config = None  # After a refusal, the old voice must not speak in its place.
@@ -217,7 +217,7 @@ class _Conversation:
                 count += 1
         except RequestError as error:
             await self._report(error)
-        self._session.lease.is_midway = False
+        self._session.lifetime.is_midway = False
         self._session.refresh()
         return count
 
@@ -235,7 +235,7 @@ class _Conversation:
         try:
             with self._speaking.spending():
                 synthesis = Synthesis(self._session, plan, sentence, "-".join(map(str, place.values())), is_live=True)
-            self._session.lease.is_midway = True
+            self._session.lifetime.is_midway = True
             chunks = _Chunks(synthesis, place, plan.sample_rate)
             async for piece in synthesis.stream() if text.settings.stream_audio else _whole(synthesis):
                 total_bytes += len(piece)

@@ -17,7 +17,7 @@ _HELD_BACK_S = 0.04  # While text is still to come, the server keeps the last pa
 _SILENCE_S = 0.02
 
 
-class Word(NamedTuple):
+class ReplyWord(NamedTuple):
     end: int  # in the reply's text
     start_s: float  # from the start of the packet that it comes with
     end_s: float
@@ -26,7 +26,7 @@ class Word(NamedTuple):
 class Packet(NamedTuple):
     pcm: bytes
     duration_s: float
-    words: list[Word]  # those that begin in it
+    words: list[ReplyWord]  # those that begin in it
 
 
 class Stalled(SpeechError):
@@ -127,7 +127,7 @@ class Reply:
         offset = self._timed = self._spoken
         utterance = await client.speak(more=True, **self._options)
         sending = asyncio.create_task(self._send_text(utterance, offset))
-        coming, sounding = deque[Word](), deque[Word]()  # with times from the utterance's start
+        coming, sounding = deque[ReplyWord](), deque[ReplyWord]()  # with times from the utterance's start
         audio_s, self._owed_since_s = 0.0, None
         try:
             while pcm := await self._next_pcm(utterance):
@@ -139,7 +139,7 @@ class Reply:
                     sounding.append(word := coming.popleft())
                     if word.end > self._begun:  # A word that was cut off is said again, and reported once.
                         self._begun = word.end
-                        words.append(Word(word.end, word.start_s - start_s, word.end_s - start_s))
+                        words.append(ReplyWord(word.end, word.start_s - start_s, word.end_s - start_s))
                 while sounding and sounding[0].end_s <= audio_s + _HELD_BACK_S:
                     self._spoken = sounding.popleft().end
                 self._listener.add(duration_s, time.monotonic())
@@ -218,7 +218,7 @@ def _has_words(text: str) -> bool:
     return any(map(str.isalnum, text))
 
 
-def _take_words(marks: list[dict[str, Any]], offset: int) -> list[Word]:
+def _take_words(marks: list[dict[str, Any]], offset: int) -> list[ReplyWord]:
     words = [word for event in marks for word in event["words"]]
     marks.clear()
-    return [Word(offset + word["end"], word["start_ms"] / 1000, word["end_ms"] / 1000) for word in words]
+    return [ReplyWord(offset + word["end"], word["start_ms"] / 1000, word["end_ms"] / 1000) for word in words]

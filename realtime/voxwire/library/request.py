@@ -10,20 +10,20 @@ from pydantic import BeforeValidator, ValidationError, model_validator
 from voxwire.base.errors import RequestError, quoted
 from voxwire.base.validation import explain
 from voxwire.dialects.openai.requests import Transcript
-from voxwire.session.messages import SpeakOptions
+from voxwire.session.messages import UtteranceOptions
 from voxwire.voices.recordings import MAX_RECORDING_BYTES
 
 Clip = Annotated[str | bytes, BeforeValidator(lambda clip: os.fspath(clip) if isinstance(clip, os.PathLike) else clip)]
 
 
-class Request(SpeakOptions):
+class SpeechCallOptions(UtteranceOptions):
     reference_audio: Clip | None = None
     prompt_audio: Clip | None = None
     prompt_text: Transcript | None = None
     denoise: bool = False
 
     @model_validator(mode="after")
-    def _one_speaker(self) -> "Request":
+    def _one_speaker(self) -> "SpeechCallOptions":
         if (self.prompt_audio is None) != (not self.prompt_text):
             raise ValueError("prompt_audio and prompt_text go together")
         if self.clones and self.voice != "default":
@@ -36,19 +36,19 @@ class Request(SpeakOptions):
 
     @property
     def speak_options(self) -> dict[str, Any]:
-        return self.model_dump(include=set(SpeakOptions.model_fields))
+        return self.model_dump(include=set(UtteranceOptions.model_fields))
 
     def read_clips(self) -> tuple[bytes | None, bytes | None]:
         return _read(self.reference_audio), _read(self.prompt_audio)
 
 
-def parse_request(options: Mapping[str, object], strict: bool = True) -> Request:
+def parse_request(options: Mapping[str, object], strict: bool = True) -> SpeechCallOptions:
     """None means absent. Unless `strict`, "1.5" is a number."""
     try:
         given = {name: value for name, value in options.items() if value is not None}
-        return Request.model_validate(given, strict=strict)
+        return SpeechCallOptions.model_validate(given, strict=strict)
     except ValidationError as error:
-        raise RequestError("invalid_request", explain(error, Request, noun="option")) from error
+        raise RequestError("invalid_request", explain(error, SpeechCallOptions, noun="option")) from error
 
 
 def _read(clip: str | bytes | None) -> bytes | None:

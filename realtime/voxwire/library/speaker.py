@@ -9,7 +9,7 @@ from voxwire.backends.base import Voice
 from voxwire.backends.catalog import load_backend
 from voxwire.base.errors import RequestError
 from voxwire.config import DEFAULT_KEY, Config
-from voxwire.library.request import Request
+from voxwire.library.request import SpeechCallOptions
 from voxwire.runtime.runtime import Runtime, own_session
 from voxwire.session.messages import Append, EndOfText, Speak
 from voxwire.session.service import Service
@@ -18,7 +18,7 @@ from voxwire.session.session import Session
 _ID = "call"
 
 
-class Call:
+class SpeechCall:
     """One utterance. More text may be given while its audio is read."""
 
     def __init__(self, session: Session) -> None:
@@ -29,7 +29,7 @@ class Call:
     def append(self, text: str | None) -> None:
         """None ends the text."""
         try:
-            self._session.obey(
+            self._session.submit(
                 EndOfText(type="end", id=_ID) if text is None else Append(type="append", id=_ID, text=text)
             )
         except RequestError as error:
@@ -54,7 +54,7 @@ class Call:
                     raise RequestError(error["code"], error["message"], retry_after_s=error.get("retry_after_s"))
                 self.was_cut = output["reason"] == "length_limit"
                 return b""
-        raise self._failure or self._session.lease.over.result()
+        raise self._failure or self._session.lifetime.over.result()
 
 
 class Speaker:
@@ -66,19 +66,19 @@ class Speaker:
         self._cloning = asyncio.Lock()  # so that calls with one recording decode it once
 
     @contextlib.asynccontextmanager
-    async def call(self, text: str, request: Request, more: bool = False) -> AsyncIterator[Call]:
+    async def call(self, text: str, request: SpeechCallOptions, more: bool = False) -> AsyncIterator[SpeechCall]:
         """To leave it stops the utterance."""
         async with contextlib.nullcontext() if request.live else self._background:
             voice = await self.voice(request)
             if not request.live:
                 await self.service.prepare_speaker(DEFAULT_KEY, request, voice)
             with contextlib.closing(own_session(self.service)) as session:
-                session.obey(Speak(type="speak", id=_ID, text=text, more=more, **request.speak_options), voice)
-                yield Call(session)
+                session.submit(Speak(type="speak", id=_ID, text=text, more=more, **request.speak_options), voice)
+                yield SpeechCall(session)
 
-    async def voice(self, request: Request) -> Voice:
+    async def voice(self, request: SpeechCallOptions) -> Voice:
         """Raises if the model cannot speak as asked."""
-        if closing := self.service.roster.closing:
+        if closing := self.service.registry.closing:
             raise RequestError(closing.code, closing.message)
         self.service.check_options(request, is_paced=False)
         if not request.clones:

@@ -22,9 +22,9 @@ from voxwire.base.errors import RequestError, SetupError
 from voxwire.base.threads import LoopThread
 from voxwire.client import SpeechError
 from voxwire.config import Config, load_config
-from voxwire.library.reading import Reading
-from voxwire.library.request import Request, parse_request
+from voxwire.library.request import SpeechCallOptions, parse_request
 from voxwire.library.speaker import Speaker, speaking
+from voxwire.library.streamed_call import StreamedCall
 from voxwire.library.texts import checked, following
 
 __all__ = ["Audio", "SetupError", "SpeechError", "SpeechOptions", "Synthesizer", "load"]
@@ -170,20 +170,20 @@ class Synthesizer:
             raise _public(_closed())
         return self._loaded
 
-    def _reading(self, text: object, options: Mapping[str, object]) -> contextlib.closing[Reading]:
+    def _reading(self, text: object, options: Mapping[str, object]) -> contextlib.closing[StreamedCall]:
         whole = text if isinstance(text, str) else None
-        return contextlib.closing(Reading(self._thread.loop, self._speaker, whole, _request(options, live=True)))
+        return contextlib.closing(StreamedCall(self._thread.loop, self._speaker, whole, _request(options, live=True)))
 
     def _generate(self, text: str, options: Mapping[str, object]) -> Future[Audio]:
         return self._submit(partial(self._whole, checked(text), _request(options, live=False)))
 
-    async def _whole(self, text: str, request: Request) -> Audio:
+    async def _whole(self, text: str, request: SpeechCallOptions) -> Audio:
         async with self._speaker.call(text, request) as call:
             pcm = b"".join([packet async for packet in call.audio()])
         return Audio(pcm=pcm, sample_rate=request.sample_rate, was_cut=call.was_cut)
 
     async def _stop(self) -> None:
-        await self._speaker.service.roster.abort(_closed())
+        await self._speaker.service.registry.abort(_closed())
         await self._stack.aclose()
 
     def _submit(self, work: Callable[[], Awaitable[_T]]) -> Future[_T]:
@@ -215,7 +215,7 @@ def load(
     return Synthesizer(load_config(file, os.environ, {"model": model, **settings}, "voxwire.load"))
 
 
-def _request(options: Mapping[str, object], live: bool) -> Request:
+def _request(options: Mapping[str, object], live: bool) -> SpeechCallOptions:
     if unknown := options.keys() - SpeechOptions.__annotations__.keys():
         raise TypeError(f"there is no option {min(unknown)}; there are: {', '.join(SpeechOptions.__annotations__)}")
     try:
@@ -224,7 +224,7 @@ def _request(options: Mapping[str, object], live: bool) -> Request:
         raise _public(error) from None
 
 
-async def _follow(pieces: AsyncIterable[str], reading: Reading) -> None:
+async def _follow(pieces: AsyncIterable[str], reading: StreamedCall) -> None:
     try:
         async for piece in pieces:
             reading.append(checked(piece))

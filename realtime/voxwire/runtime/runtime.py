@@ -69,7 +69,7 @@ class Runtime:
             is_lost = True
             _log.critical("%s", error, exc_info=error.__cause__)
             if self.service:
-                farewell = self.service.roster.abort(RequestError("internal", "the engine has failed; connect again"))
+                farewell = self.service.registry.abort(RequestError("internal", "the engine has failed; connect again"))
                 await asyncio.gather(farewell, asyncio.sleep(_LAST_WORDS_S))
             raise
         finally:
@@ -133,7 +133,7 @@ async def _rehearse(service: Service) -> None:
         _log.warning("the default voice cannot speak yet: %s", error.message)
         return
     session = own_session(service)
-    session.obey(Speak(type="speak", text="Ready 1."[: service.limits.max_text_chars]), voice)
+    session.submit(Speak(type="speak", text="Ready 1."[: service.limits.max_text_chars]), voice)
     while isinstance(output := await session.next_output(), dict) and output["type"] != "done":
         pass
     session.close()

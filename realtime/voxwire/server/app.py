@@ -18,13 +18,13 @@ from voxwire.config import Config
 from voxwire.dialects.openai.routes import api_routes
 from voxwire.dialects.openai.synthesis import Planner
 from voxwire.runtime.runtime import Loader, Runtime
-from voxwire.server.authentication import Gate
+from voxwire.server.authentication import AuthMiddleware
 from voxwire.server.call_load import CallLoad
 from voxwire.server.collector import collect_after_sessions
 from voxwire.server.hosts import with_host_check
 from voxwire.server.origins import OriginGuard
 from voxwire.server.page import page_routes
-from voxwire.server.request_log import with_ledger
+from voxwire.server.request_log import with_request_log
 from voxwire.server.status import Status
 from voxwire.server.tokens import token_route
 from voxwire.session.service import Service
@@ -66,13 +66,13 @@ class Application:
             routes=self.routes, exception_handlers=dict.fromkeys((RequestError, HTTPException, Exception), refusal)
         )
         open_paths = {"/health", "/openapi.json", *(route.path for route in page)}
-        gated = Gate(
+        authenticated = AuthMiddleware(
             routed, self._keyring, open_paths, Pool(config.limits.max_connections, keys, "connections are open")
         )
         # A page that borrows our address has no key, so with keys any name is safe.
         hosts = config.allowed_hosts or ["*"] * bool(config.all_keys)
-        guarded = with_host_check(OriginGuard(gated, config.cors_origins), [config.host.lower(), *hosts])
-        self.asgi = with_ledger(guarded, self.metrics)
+        guarded = with_host_check(OriginGuard(authenticated, config.cors_origins), [config.host.lower(), *hosts])
+        self.asgi = with_request_log(guarded, self.metrics)
 
     @property
     def service(self) -> Service | None:
@@ -84,7 +84,7 @@ class Application:
         def announce(service: Service) -> None:
             self._publish_metrics(service)
             on_ready(service)
-            chores.append(asyncio.create_task(collect_after_sessions(service.roster)))
+            chores.append(asyncio.create_task(collect_after_sessions(service.registry)))
             on_change = service.engine.note_other_load
             chores.append(asyncio.create_task(self._call_load.follow(lambda load: on_change(load / usable_cores()))))
 
@@ -98,8 +98,8 @@ class Application:
 
     async def drain(self, timeout_s: float) -> None:
         if self.service:
-            await self.service.roster.drain(timeout_s)
-            await self.service.roster.abort()
+            await self.service.registry.drain(timeout_s)
+            await self.service.registry.abort()
 
     def _publish_metrics(self, service: Service) -> None:
         engine, watch = service.engine, self.metrics.watch
@@ -107,20 +107,20 @@ class Application:
         watch("slots", "Streams that can be open at once", lambda: engine.occupancy().slots)
         watch("slots_in_use", "Streams being generated", lambda: engine.occupancy().streams)
         watch("waiting", "Utterances waiting for a slot", lambda: engine.occupancy().waiting)
-        watch("sessions", "Open sessions, on every transport", lambda: len(service.roster.sessions))
-        watch("listeners", "Sessions that have audio to come, or still playing", lambda: service.roster.listeners)
+        watch("sessions", "Open sessions, on every transport", lambda: len(service.registry.sessions))
+        watch("listeners", "Sessions that have audio to come, or still playing", lambda: service.registry.listeners)
         watch("calls", "Open WebRTC calls", lambda: len(self._webrtc.calls))
         watch("cache_bytes", "Size of the cache of utterances", lambda: service.cache.size_bytes)
         watch("failed_fast_paths", "Fast paths that failed their check", lambda: len(engine.capabilities.warnings))
 
     def _is_healthy(self) -> bool:
         service = self.service
-        return service is not None and not (service.roster.closing or service.engine.capabilities.outage())
+        return service is not None and not (service.registry.closing or service.engine.capabilities.outage())
 
     def _get_service(self) -> Service:
         if self.service is None:
             raise RequestError("overloaded", "the model is not warm yet: wait until GET /health gives 200")
-        self.service.roster.check_open()
+        self.service.registry.check_open()
         return self.service
 
     def _admit_call(self) -> Service:

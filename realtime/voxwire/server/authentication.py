@@ -18,7 +18,7 @@ from voxwire.transports.websocket import refuse
 _ALWAYS_HAS_ROOM = "/metrics", "/v1/info"
 
 
-class Gate:
+class AuthMiddleware:
     """Puts the `caller` in the scope. On an open path, that is None without a valid key."""
 
     def __init__(self, app: ASGIApp, keyring: Keyring, open_paths: Collection[str], connections: Pool) -> None:

@@ -5,14 +5,14 @@ import gc
 import time
 from typing import NoReturn
 
-from voxwire.session.roster import Roster
+from voxwire.session.registry import SessionRegistry
 
 _YOUNG_THRESHOLDS, _NEVER = (700, 5), 2**30
 _MIN_ENDED_SESSIONS = 8  # a WebRTC call leaves nearly a megabyte in cycles
 _CHECK_S, _MAX_INTERVAL_S = 0.5, 600.0
 
 
-async def collect_after_sessions(roster: Roster) -> NoReturn:
+async def collect_after_sessions(registry: SessionRegistry) -> NoReturn:
     """Run a full collection once as many sessions have ended as are open, in place of Python's own schedule.
 
     It is sessions that end which leave cycles, and open ones which make a collection long. Among 400 steady
@@ -22,8 +22,8 @@ async def collect_after_sessions(roster: Roster) -> NoReturn:
     gc.set_threshold(*_YOUNG_THRESHOLDS, _NEVER)
     try:
         while True:
-            ended_before, due_at_s = roster.ended, time.monotonic() + _MAX_INTERVAL_S
-            while roster.ended - ended_before < max(_MIN_ENDED_SESSIONS, len(roster.sessions)):
+            ended_before, due_at_s = registry.ended, time.monotonic() + _MAX_INTERVAL_S
+            while registry.ended - ended_before < max(_MIN_ENDED_SESSIONS, len(registry.sessions)):
                 if time.monotonic() > due_at_s:
                     break
                 await asyncio.sleep(_CHECK_S)

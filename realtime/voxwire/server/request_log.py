@@ -17,7 +17,7 @@ def transport_of(scope: Scope) -> str:
     return "webrtc" if "/v1/webrtc" in scope["path"] else scope["type"]
 
 
-def with_ledger(app: ASGIApp, metrics: Metrics) -> ASGIApp:
+def with_request_log(app: ASGIApp, metrics: Metrics) -> ASGIApp:
     async def recorded(scope: Scope, receive: Receive, send: Send) -> None:
         id_ = scope["request_id"] = f"req-{secrets.token_hex(8)}"
 

@@ -15,7 +15,7 @@ from voxwire.engine.job import Progress
 MAX_CACHED_CHARS, MAX_CACHED_S = 1000, 60.0
 _PATCH_OVERHEAD_BYTES = 2048  # its marks and its objects, roughly
 
-Take = list[Progress]
+CachedAudio = list[Progress]
 
 
 class CacheKey(NamedTuple):
@@ -25,13 +25,13 @@ class CacheKey(NamedTuple):
 
 class Cache:
     def __init__(self, max_bytes: float) -> None:
-        self._takes = LRUCache[CacheKey, Take](max_bytes, _size)
+        self._entries = LRUCache[CacheKey, CachedAudio](max_bytes, _size)
         self._watched = weakref.WeakSet[Voice]()
         self._loop = asyncio.get_running_loop()
 
     @property
     def size_bytes(self) -> float:
-        return self._takes.currsize
+        return self._entries.currsize
 
     def key(self, voices: tuple[Voice, ...], request: Hashable) -> CacheKey:
         for voice in (voice for voice in voices if voice not in self._watched):
@@ -39,27 +39,27 @@ class Cache:
             weakref.finalize(voice, self._on_voice_gone).atexit = False
         return CacheKey(tuple(map(weakref.ref, voices)), request)
 
-    def get(self, key: CacheKey) -> Take | None:
-        return self._takes.get(key)
+    def get(self, key: CacheKey) -> CachedAudio | None:
+        return self._entries.get(key)
 
-    def put(self, key: CacheKey, take: Take) -> None:
-        if _is_alive(key) and _size(take) <= self._takes.maxsize:
+    def put(self, key: CacheKey, audio: CachedAudio) -> None:
+        if _is_alive(key) and _size(audio) <= self._entries.maxsize:
             # A patch may be a view of its whole batch.
-            patches = [replace(made.patch, samples=made.patch.samples.copy()) for made in take]
-            self._takes[key] = [Progress(made.segment, p, 0.0, 0.0) for made, p in zip(take, patches, strict=True)]
+            patches = [replace(made.patch, samples=made.patch.samples.copy()) for made in audio]
+            self._entries[key] = [Progress(made.segment, p, 0.0, 0.0) for made, p in zip(audio, patches, strict=True)]
 
     def _on_voice_gone(self) -> None:
         """On whichever thread let go of it last."""
         call_on(self._loop, self._forget)
 
     def _forget(self) -> None:
-        for key in [key for key in self._takes if not _is_alive(key)]:
-            del self._takes[key]
+        for key in [key for key in self._entries if not _is_alive(key)]:
+            del self._entries[key]
 
 
 def _is_alive(key: CacheKey) -> bool:
     return all(voice() for voice in key.voices)
 
 
-def _size(take: Take) -> int:
-    return sum(made.patch.samples.nbytes + _PATCH_OVERHEAD_BYTES for made in take)
+def _size(audio: CachedAudio) -> int:
+    return sum(made.patch.samples.nbytes + _PATCH_OVERHEAD_BYTES for made in audio)

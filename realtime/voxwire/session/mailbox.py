@@ -11,7 +11,7 @@ from voxwire.audio.pcm import STREAMS_AT_ONCE
 from voxwire.base.errors import RequestError
 from voxwire.base.threads import call_on
 from voxwire.engine.job import Progress, Report
-from voxwire.session.utterance import Utterance
+from voxwire.session.utterance import ServedUtterance
 
 _log = logging.getLogger(__name__)
 
@@ -20,9 +20,9 @@ _MAX_WAIT_S = 0.05
 
 
 class Recipient(Protocol):
-    def unfinished(self, id_: str) -> Utterance | None: ...
+    def unfinished(self, id_: str) -> ServedUtterance | None: ...
 
-    def on_report(self, utterance: Utterance, report: Report) -> None:
+    def on_report(self, utterance: ServedUtterance, report: Report) -> None:
         """The utterance has been given a patch, or has failed."""
 
 
@@ -58,8 +58,8 @@ class Mailbox:
                 self._is_awake = True
                 self._loop.call_soon(self._hand_out)
 
-    def _next_batch(self) -> dict[Utterance, tuple[Recipient, Progress]]:
-        batch: dict[Utterance, tuple[Recipient, Progress]] = {}
+    def _next_batch(self) -> dict[ServedUtterance, tuple[Recipient, Progress]]:
+        batch: dict[ServedUtterance, tuple[Recipient, Progress]] = {}
         while self._reports and len(batch) < STREAMS_AT_ONCE:
             recipient, id_, report = self._reports[0]
             if (utterance := recipient.unfinished(id_)) in batch:
@@ -72,10 +72,10 @@ class Mailbox:
         return batch
 
 
-def _accept(batch: dict[Utterance, tuple[Recipient, Progress]]) -> None:
+def _accept(batch: dict[ServedUtterance, tuple[Recipient, Progress]]) -> None:
     failure = None
     try:
-        Utterance.accept_all(list(batch), [progress for _, progress in batch.values()], time.monotonic())
+        ServedUtterance.accept_all(list(batch), [progress for _, progress in batch.values()], time.monotonic())
     except Exception:  # Left to the event loop, it would leave these utterances hanging.
         _log.exception("converting audio failed")
         failure = RequestError("internal", "the audio could not be converted; see the server's log")

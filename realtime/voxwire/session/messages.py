@@ -29,7 +29,7 @@ CfgValue = Annotated[float, Field(ge=0, le=10)]
 SolverSteps = Annotated[int, Field(ge=2, le=50)]
 
 
-class SpeakOptions(Strict):
+class UtteranceOptions(Strict):
     voice: str = Field("default", max_length=256)
     sample_rate: SampleRate = DEFAULT_SAMPLE_RATE
     live: bool = True
@@ -44,10 +44,10 @@ class SpeakOptions(Strict):
 
     def chosen(self) -> list[str]:
         """The options that differ from their defaults."""
-        return [name for name, field in SpeakOptions.model_fields.items() if getattr(self, name) != field.default]
+        return [name for name, field in UtteranceOptions.model_fields.items() if getattr(self, name) != field.default]
 
 
-class Speak(SpeakOptions):
+class Speak(UtteranceOptions):
     type: Literal["speak"]
     text: str
     id: str | None = None

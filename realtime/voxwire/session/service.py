@@ -18,9 +18,9 @@ from voxwire.monitoring.metrics import Metrics
 from voxwire.session.cache import MAX_CACHED_CHARS, Cache
 from voxwire.session.mailbox import Mailbox
 from voxwire.session.marker import Aligner
-from voxwire.session.messages import DEFAULT_SAMPLE_RATE, Event, Speak, SpeakOptions
-from voxwire.session.roster import Roster
-from voxwire.session.utterance import Casting
+from voxwire.session.messages import DEFAULT_SAMPLE_RATE, Event, Speak, UtteranceOptions
+from voxwire.session.registry import SessionRegistry
+from voxwire.session.utterance import ResolvedVoice
 from voxwire.text.language import named
 from voxwire.text.normalizer import Lexicon
 from voxwire.text.reader import Style
@@ -47,7 +47,7 @@ class Service:
         throttle: Throttle,
     ) -> None:
         self.engine, self.limits, self.voices, self.aligner = engine, config.limits, voices, aligner
-        self.metrics, self.roster, self.cache = metrics, Roster(), Cache(1e6 * config.cache.max_mb)
+        self.metrics, self.registry, self.cache = metrics, SessionRegistry(), Cache(1e6 * config.cache.max_mb)
         self.mailbox, self.throttle = Mailbox(), throttle
         self.uses_model_timing = engine.capabilities.gives_timing and config.marks.source != "estimate"
         self._first_packets: deque[tuple[float, float]] = deque(maxlen=256)  # when, and milliseconds; the oldest go
@@ -75,13 +75,13 @@ class Service:
             "limits": self.limits.model_dump(include={"max_text_chars", "max_message_bytes", "max_queued_utterances"}),
         }
 
-    def check_options(self, asked: SpeakOptions, is_paced: bool) -> None:
+    def check_options(self, asked: UtteranceOptions, is_paced: bool) -> None:
         supports = self.supports(is_paced)
         if lacking := [name for name in asked.chosen() if name not in supports]:
             who = "a WebRTC call" if lacking[0] in _NOT_ON_A_TRACK else self._model
             raise RequestError("unsupported", f"{who} has no option {lacking[0]}; it has {', '.join(supports)}")
 
-    async def cast(self, key: str, asked: Speak, chosen: Voice | None) -> Casting:
+    async def cast(self, key: str, asked: Speak, chosen: Voice | None) -> ResolvedVoice:
         chosen = chosen or await self.voices.get(key, asked.voice)
         instructions = _instructions(chosen, asked)
         voice, first_audio = await self._anchors.resolve(key, chosen, instructions) if self._anchors else (chosen, None)
@@ -94,13 +94,13 @@ class Service:
         # Some servers have a fixed default seed, with which they would always invent the same speaker.
         needs_seed = asked.seed is not None or first_audio is not None
         options = replace(options, seed=seed, is_live=asked.live, needs_seed=needs_seed)
-        return Casting(voice, options, first_audio, cache_key)
+        return ResolvedVoice(voice, options, first_audio, cache_key)
 
-    async def prepare_speaker(self, key: str, asked: SpeakOptions, chosen: Voice) -> None:
+    async def prepare_speaker(self, key: str, asked: UtteranceOptions, chosen: Voice) -> None:
         if self._anchors:
             await self._anchors.prepare(key, chosen, _instructions(chosen, asked))
 
-    def style(self, asked: SpeakOptions) -> Style:
+    def style(self, asked: UtteranceOptions) -> Style:
         language = named(asked.language) or named(self._text.language) or named(self.engine.capabilities.language)
         normalizes = self._text.normalize if asked.normalize is None else asked.normalize
         return Style(language, normalizes, self._lexicon, self._text.sentence_pause_ms / 1000)
@@ -121,5 +121,5 @@ class Service:
         log_event(_log, "utterance", who | outcome | figures | where | revision | parameters | words)
 
 
-def _instructions(voice: Voice, asked: SpeakOptions) -> str | None:
+def _instructions(voice: Voice, asked: UtteranceOptions) -> str | None:
     return ", ".join(filter(None, (voice.description, asked.instructions))) or None

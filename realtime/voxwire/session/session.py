@@ -16,13 +16,13 @@ from voxwire.base.throttle import Allowance
 from voxwire.engine.job import Job, Report
 from voxwire.session import messages
 from voxwire.session.history import History
-from voxwire.session.lease import Lease
+from voxwire.session.lifetime import Lifetime
 from voxwire.session.marker import Marker
 from voxwire.session.messages import Append, Cancel, EndOfText, Event, Speak
 from voxwire.session.outbox import Outbox
 from voxwire.session.service import Service
 from voxwire.session.text_timer import TextTimer
-from voxwire.session.utterance import Reason, Utterance, done_event
+from voxwire.session.utterance import Reason, ServedUtterance, done_event
 from voxwire.text.reader import Reader
 
 _log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Session:
 
         One that runs ahead gets its audio as fast as spare time allows, however much it has in hand.
         """
-        service.roster.check_open()
+        service.registry.check_open()
         self.id, self._caller = secrets.token_hex(8), caller
         self.ready = service.ready_event(self.id, is_paced)
         self._is_paced, self._runs_ahead = is_paced, runs_ahead
@@ -47,7 +47,7 @@ class Session:
         self._had_gap = False
         self._fade = b""
         self._service, self._engine, self._limits = service, service.engine, service.limits
-        self._queue: dict[str, Utterance] = {}  # in order; past `max_queued_utterances`, a `speak` is refused
+        self._queue: dict[str, ServedUtterance] = {}  # in order; past `max_queued_utterances`, a `speak` is refused
         self._history = History()
         # These overtake audio. At `_MAX_REPLIES`, `wait_for_room` holds the client's next message back.
         self._replies: deque[Event] = deque()
@@ -58,9 +58,9 @@ class Session:
         self.intake, self._reading = Allowance(service.throttle), Allowance(service.throttle)
         self._casting: dict[str, asyncio.Task[None]] = {}  # for those in the queue whose voice is being fetched
         self._has_output, self._has_room = asyncio.Event(), asyncio.Event()
-        self.lease = Lease(caller.account, service.roster, self._limits.idle_timeout_s)
-        self.lease.over.add_done_callback(lambda _: self._has_output.set())
-        service.roster.sessions.add(self)
+        self.lifetime = Lifetime(caller.account, service.registry, self._limits.idle_timeout_s)
+        self.lifetime.over.add_done_callback(lambda _: self._has_output.set())
+        service.registry.sessions.add(self)
         self.refresh()
 
     @property
@@ -86,7 +86,7 @@ class Session:
             except RequestError as error:
                 self._refuse(fields, error)
 
-    def obey(self, message: messages.Message, voice: Voice | None = None) -> None:
+    def submit(self, message: messages.Message, voice: Voice | None = None) -> None:
         """For transports with a protocol of their own: a refusal is raised. `voice` overrides the message's."""
         try:
             self._obey(message, voice)
@@ -113,8 +113,8 @@ class Session:
         return self._replies.popleft() if self._replies else None
 
     async def next_output(self) -> Event | bytes | None:
-        """None once the lease is over, and all has been sent."""
-        while (output := self.take()) is None and not self.lease.over.done():
+        """None once the session is over, and all has been sent."""
+        while (output := self.take()) is None and not self.lifetime.over.done():
             self._has_output.clear()
             await self._has_output.wait()
         return output
@@ -127,7 +127,7 @@ class Session:
             await self._has_room.wait()
 
     def abort(self, error: RequestError, reason: Reason = "error") -> None:
-        self.lease.end(error)
+        self.lifetime.end(error)
         for utterance in list(self._queue.values()):
             utterance.finish(reason, time.monotonic(), error if reason == "error" else None)
             utterance.outbox.discard()
@@ -136,10 +136,10 @@ class Session:
 
     def close(self) -> None:
         self.abort(RequestError("invalid_request", "the session is closed"), "cancelled")
-        self._service.roster.leave(self)
+        self._service.registry.leave(self)
         self._history = History()  # Its utterances refer back to this session, which would wait for a full collection.
 
-    def _take_from(self, utterance: Utterance, max_ms: int) -> Event | bytes:
+    def _take_from(self, utterance: ServedUtterance, max_ms: int) -> Event | bytes:
         now_s = time.monotonic()
         if not utterance.is_announced:
             utterance.is_announced, self._is_flowing = True, False
@@ -181,7 +181,7 @@ class Session:
                 self._cancel(message, now_s)
             case Append() if utterance := self.unfinished(message.id):
                 utterance.append(message.text, now_s)
-                self.lease.spend(len(message.text), now_s)
+                self.lifetime.spend(len(message.text), now_s)
             case EndOfText() if utterance := self.unfinished(message.id):
                 utterance.flush(now_s, is_end=message.type == "end")
 
@@ -210,17 +210,17 @@ class Session:
         outbox = Outbox(model_rate, speak.sample_rate, speak.speed)
         on_aligned = partial(self._on_aligned, id_)
         marker = Marker(model_rate, speak.speed, speak.marks, service.uses_model_timing, service.aligner, on_aligned)
-        utterance = Utterance(
+        utterance = ServedUtterance(
             id_, speak, self._engine, job, Reader(service.style(speak)), outbox, marker, self._limits.max_text_chars
         )
         utterance.append(speak.text, now_s)
         if not speak.more:
             utterance.flush(now_s, is_end=True)
-        self.lease.admit(len(speak.text), now_s)
+        self.lifetime.admit(len(speak.text), now_s)
         self._queue[id_] = utterance
         self._casting[id_] = asyncio.create_task(self._cast(utterance, speak, voice))
 
-    async def _cast(self, utterance: Utterance, speak: Speak, voice: Voice | None) -> None:
+    async def _cast(self, utterance: ServedUtterance, speak: Speak, voice: Voice | None) -> None:
         failure = None
         try:
             casting = await self._service.cast(self._caller.account.name, speak, voice)
@@ -262,11 +262,11 @@ class Session:
             event |= {"played_ms": round(1000 * played_s), "heard_text": subject.heard_text(played_s)}
         self._replies.append(event)
 
-    def _unplayed_s(self, utterance: Utterance, now_s: float) -> float:
+    def _unplayed_s(self, utterance: ServedUtterance, now_s: float) -> float:
         """What has left on a track cannot be called back, and so counts as played."""
         return 0.0 if self._is_paced else utterance.unplayed_s(now_s)
 
-    def _reset_clocks(self, audible: list[Utterance], now_s: float) -> None:
+    def _reset_clocks(self, audible: list[ServedUtterance], now_s: float) -> None:
         """What is left closes up behind what was cancelled."""
         lead_s = 0.0
         for utterance in audible:
@@ -276,7 +276,7 @@ class Session:
         self._listener.reset(lead_s, now_s)
         self._engine.reset_clock(self._deadline_clock, lead_s + self._held_s())
 
-    def on_report(self, utterance: Utterance, report: Report) -> None:
+    def on_report(self, utterance: ServedUtterance, report: Report) -> None:
         if isinstance(report, RequestError):
             self._resume(utterance, report)
         elif report.patch.last:
@@ -290,7 +290,7 @@ class Session:
         utterance.release(time.monotonic())
         self._resume(utterance, error)
 
-    def _resume(self, utterance: Utterance, error: RequestError | None) -> None:
+    def _resume(self, utterance: ServedUtterance, error: RequestError | None) -> None:
         if error:
             self._fail(utterance, error)
         self.refresh()
@@ -301,7 +301,7 @@ class Session:
         self._text_timer.stop()
         now_s = time.monotonic()
         lead_s = self._listener.lead_s(now_s)
-        self.lease.update(bool(self._queue), lead_s)
+        self.lifetime.update(bool(self._queue), lead_s)
         unread_s = 0.0
         for utterance in self._queue.values():
             if utterance.reason is None:
@@ -318,12 +318,12 @@ class Session:
                 return
             unread_s += utterance.outbox.held_s
 
-    def _fail(self, utterance: Utterance, error: RequestError) -> None:
+    def _fail(self, utterance: ServedUtterance, error: RequestError) -> None:
         utterance.finish("error", time.monotonic(), error)
         if utterance.outbox.is_drained:
             self._retire(utterance)
 
-    def _retire(self, utterance: Utterance) -> None:
+    def _retire(self, utterance: ServedUtterance) -> None:
         del self._queue[utterance.id]
         if casting := self._casting.pop(utterance.id, None):
             casting.cancel()
@@ -338,7 +338,7 @@ class Session:
         self._replies.append(messages.error_event(error, id_))
         self._service.metrics.count_error(self._caller.transport, error.code)
 
-    def unfinished(self, id_: str | None) -> Utterance | None:
+    def unfinished(self, id_: str | None) -> ServedUtterance | None:
         utterance = self._queue.get(id_ or "")
         return utterance if utterance and utterance.reason is None else None
 

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 
 from voxwire.base.errors import RequestError
-from voxwire.session.utterance import Utterance
+from voxwire.session.utterance import ServedUtterance
 
 _STALL_LEAD_S = 0.5  # with more audio than this in hand, a stalled sentence can wait for its end
 
-OnDue = Callable[[Utterance, RequestError | None], None]
+OnDue = Callable[[ServedUtterance, RequestError | None], None]
 
 
 class TextTimer:
@@ -17,7 +17,7 @@ class TextTimer:
         self._stall_s, self._timeout_s = stall_s, timeout_s
         self._timer: asyncio.TimerHandle | None = None
 
-    def start(self, utterance: Utterance, since_s: float, lead_s: float, on_due: OnDue) -> None:
+    def start(self, utterance: ServedUtterance, since_s: float, lead_s: float, on_due: OnDue) -> None:
         now_s, call_later = time.monotonic(), asyncio.get_running_loop().call_later
         if utterance.has_stalled:
             error = RequestError("timeout", f"no text came for {self._timeout_s:g} s: send append, or end")
@@ -35,6 +35,6 @@ class TextTimer:
             self._timer.cancel()
 
 
-def _stall(utterance: Utterance, on_due: OnDue) -> None:
+def _stall(utterance: ServedUtterance, on_due: OnDue) -> None:
     utterance.has_stalled = True
     on_due(utterance, None)

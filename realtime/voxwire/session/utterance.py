@@ -14,7 +14,7 @@ from voxwire.base.errors import RequestError
 from voxwire.engine.core import Engine
 from voxwire.engine.first_audio import FirstAudio
 from voxwire.engine.job import Job, Progress
-from voxwire.session.cache import MAX_CACHED_S, Cache, CacheKey, Take
+from voxwire.session.cache import MAX_CACHED_S, Cache, CachedAudio, CacheKey
 from voxwire.session.marker import Marker
 from voxwire.session.messages import Event, Speak, error_fields
 from voxwire.session.outbox import Outbox
@@ -32,7 +32,7 @@ _LATE_TEXT_S = 0.25  # a gap is the client's own if its text came with less audi
 
 
 @dataclass(frozen=True)
-class Casting:
+class ResolvedVoice:
     """Who speaks an utterance, and how."""
 
     voice: Voice
@@ -41,7 +41,7 @@ class Casting:
     cache_key: CacheKey | None
 
 
-class Utterance:
+class ServedUtterance:
     def __init__(
         self,
         id_: str,
@@ -59,8 +59,8 @@ class Utterance:
         self.parameters = speak.model_dump(exclude={"type", "text", "id"})  # for the log
         self._is_cast = False
         self._replay: deque[Progress] | None = None  # from the cache
-        self._take: Take = []
-        self._keep: Callable[[Take], None] | None = None  # while it may yet be cached
+        self._take: CachedAudio = []
+        self._keep: Callable[[CachedAudio], None] | None = None  # while it may yet be cached
         self._text_error: RequestError | None = None  # what comes before it is still spoken
         self.has_stalled = False  # until more text comes
         self._segments_at_engine = 0
@@ -101,7 +101,7 @@ class Utterance:
     def is_replaying(self) -> bool:
         return bool(self._replay)
 
-    def cast(self, casting: Casting, cache: Cache) -> None:
+    def cast(self, casting: ResolvedVoice, cache: Cache) -> None:
         self.job.voice, self.job.options, self.job.first_audio = casting.voice, casting.options, casting.first_audio
         self.parameters["seed"], self._is_cast = casting.options.seed, True
         if casting.cache_key and (take := cache.get(casting.cache_key)):
@@ -148,7 +148,7 @@ class Utterance:
             self._idle_since_s = now_s
 
     @staticmethod
-    def accept_all(utterances: Sequence["Utterance"], progresses: Sequence[Progress], now_s: float) -> None:
+    def accept_all(utterances: Sequence["ServedUtterance"], progresses: Sequence[Progress], now_s: float) -> None:
         """Give one patch to each of several utterances. That costs far less than giving them one by one."""
         Marker.add_all([utterance._marker for utterance in utterances], progresses)
         Outbox.add_all([utterance.outbox for utterance in utterances], [made.patch.samples for made in progresses])

@@ -34,7 +34,7 @@ async def serve_stream(socket: WebSocket, get_service: Callable[[], Service], se
         await session.wait_for_room()
 
     try:
-        await converse(socket, receive, session.next_output, send_timeout_s, session.ready, session.lease.over)
+        await converse(socket, receive, session.next_output, send_timeout_s, session.ready, session.lifetime.over)
     finally:
         session.close()
 

@@ -101,7 +101,7 @@ def wide_angles():
     """The snake's own sine, against float64's."""
     x, ones = torch.logspace(-3, 3.5, 2048).view(1, -1, 1) * torch.tensor([1.0, -1.0]), torch.ones(2)
     layer = kernels.Framing(1, 1, kernels.Snake(ones, 1e6 * ones))
-    snaked = vae.windows(x, None, kernels.History(torch.zeros(1, 0), torch.zeros(1, 0)), layer)
+    snaked = vae.windows(x, None, kernels.ConvHistory(torch.zeros(1, 0), torch.zeros(1, 0)), layer)
     assert ((snaked.double() - x) / 1e6 - x.double().sin().square()).abs().max() < 1e-6
 
 

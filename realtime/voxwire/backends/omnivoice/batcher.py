@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-from voxwire.backends.omnivoice.model import Model, Sentence, batch_key
+from voxwire.backends.omnivoice.model import Model, PendingSentence, batch_key
 from voxwire.backends.relay.source import Chunk
 from voxwire.base.errors import RequestError
 
@@ -25,7 +25,7 @@ class _Abandoned(Exception):
 
 @dataclass(frozen=True, eq=False)
 class _Ticket:
-    sentence: Sentence
+    sentence: PendingSentence
     due_s: float
     audio: asyncio.Future[Chunk]
 
@@ -38,7 +38,7 @@ class Batcher:
         self._running: asyncio.Task[None] | None = None
         self._steps, self._is_stuck = 0, False
 
-    async def speak(self, sentence: Sentence, due_s: float) -> Chunk:
+    async def speak(self, sentence: PendingSentence, due_s: float) -> Chunk:
         self._waiting.append(ticket := _Ticket(sentence, due_s, asyncio.get_running_loop().create_future()))
         if self._running is None or self._running.done():
             self._running = asyncio.create_task(self._run())

@@ -23,7 +23,7 @@ try:
 
     from voxwire.backends.omnivoice.batcher import Batcher
     from voxwire.backends.omnivoice.model import USUAL_STEPS, Model
-    from voxwire.backends.omnivoice.source import OmniVoiceSource, Speaker
+    from voxwire.backends.omnivoice.source import OmniVoiceSource, PreparedVoice
 except (ImportError, OSError) as error:
     raise SetupError(
         f"omnivoice does not load: {first_line(error)}. Its torchaudio must be built for its torch. "
@@ -36,7 +36,7 @@ _SLOW_DEVICE_FACTOR = 10
 _DEFAULT_DESCRIPTION = "young adult, moderate pitch"  # It knows only a few dozen words.
 
 
-def load_omnivoice(config: Config) -> Relay[Speaker]:
+def load_omnivoice(config: Config) -> Relay[PreparedVoice]:
     device, name = choose_device(config.device), config.checkpoint or _PUBLISHED
     folder = Path(name).expanduser() if Path(name).expanduser().is_dir() else download_folder(name)
     if not (weights := sorted(folder.glob("*.safetensors"))):

@@ -23,7 +23,7 @@ _NEVER_S = 1e6  # segments are short already, and its own cutting would reorder 
 
 
 @dataclass(frozen=True)
-class Sentence:
+class PendingSentence:
     text: str
     prompt: Any  # the package's `VoiceClonePrompt`, or None
     options: Options
@@ -41,7 +41,7 @@ class Model:
         self._score, self._model._predict_tokens_with_scoring = self._model._predict_tokens_with_scoring, self._noisy
         self._generators: list[torch.Generator] = []
 
-    def check(self, sentence: Sentence, max_audio_s: float) -> None:
+    def check(self, sentence: PendingSentence, max_audio_s: float) -> None:
         """Refuses what would fail a whole batch, or be dropped in silence."""
         _language_id(sentence.options.language)
         try:
@@ -65,7 +65,7 @@ class Model:
         except ValueError as error:
             raise RequestError("invalid_request", f"OmniVoice cannot use the recording: {error}") from error
 
-    def generate(self, sentences: Sequence[Sentence], before_step: Callable[[], None]) -> list[Samples]:
+    def generate(self, sentences: Sequence[PendingSentence], before_step: Callable[[], None]) -> list[Samples]:
         """All must have one `batch_key`."""
         self._generators = [torch.Generator().manual_seed(sentence.options.seed) for sentence in sentences]
         options = sentences[0].options
@@ -90,7 +90,7 @@ class Model:
         return tokens, scores - _DEFAULTS.position_temperature * uniform.log().neg().log()
 
 
-def batch_key(sentence: Sentence) -> object:
+def batch_key(sentence: PendingSentence) -> object:
     """The package lets a batch's first sentence decide, for all, whether they are cloned."""
     options = sentence.options
     return sentence.prompt is None, options.inference_timesteps, options.cfg_value, options.is_live

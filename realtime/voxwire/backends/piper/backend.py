@@ -13,7 +13,7 @@ from voxwire.audio.pcm import NO_SAMPLES, Samples
 from voxwire.backends.base import Backend, Capabilities, Kind, Options, Patch, Voice, Work
 from voxwire.backends.hub import verified_origin
 from voxwire.backends.piper.loading import LONG_FRAMES, SHORT_FRAMES, Renderer, load_renderers
-from voxwire.backends.piper.phonemes import Phonemizer, Script
+from voxwire.backends.piper.phonemes import PhonemeScript, Phonemizer
 from voxwire.backends.piper.render import Feed, Sentence, WholeRenderer, WindowedRenderer
 from voxwire.backends.piper.timing import timing_of
 from voxwire.backends.piper.windows import FULL_WINDOW_S, WindowPlan
@@ -33,7 +33,7 @@ _MAX_IMBALANCE = 1.25  # past this, threads would stand idle for longer than sha
 class PiperStream:
     speaker: int
     random: np.random.Generator
-    pending: deque[Script]
+    pending: deque[PhonemeScript]
     window_s: float
     sentence: Sentence | None = None
     encoded_frames: int = 0

@@ -11,7 +11,7 @@ from voxwire.backends.piper.graph import Graph, UnknownStructureError
 
 
 @dataclass(frozen=True)
-class Stage:
+class GraphStage:
     model: onnx.ModelProto  # signal, and for the flow a mask → signal
     context: int  # how many positions of input, to each side, its output depends on
     rate: int  # positions of output for each of input
@@ -20,7 +20,7 @@ class Stage:
 @dataclass(frozen=True)
 class Parts:
     encoder: onnx.ModelProto  # phoneme ids → mean, log deviation and frames of each phoneme
-    stages: list[Stage]  # prior → audio
+    stages: list[GraphStage]  # prior → audio
     duration_noise: str  # names of inputs
     prior_noise: str
 
@@ -79,7 +79,7 @@ def split(model: onnx.ModelProto, noise_inputs: list[str]) -> Parts:
     return Parts(graph.extract({}, [mean, log_deviation, frames]), stages, *noise_inputs)
 
 
-def _stage(model: onnx.ModelProto) -> Stage:
+def _stage(model: onnx.ModelProto) -> GraphStage:
     seen = {"signal": (0.0, 1)}
     for node in model.graph.node:
         inputs = [seen[name] for name in node.input if name in seen]
@@ -94,4 +94,4 @@ def _stage(model: onnx.ModelProto) -> Stage:
             context += max(ints.get("pads", [0])) / rate
         seen.update(dict.fromkeys(node.output, (context, rate)))
     context, rate = seen[model.graph.output[0].name]
-    return Stage(model, math.ceil(context), rate)
+    return GraphStage(model, math.ceil(context), rate)

@@ -22,7 +22,7 @@ _RAW_PHONEME_BRACKETS = re.compile(r"\[{2,}|\]{2,}")
 
 
 @dataclass(frozen=True)
-class Script:
+class PhonemeScript:
     """One sentence, ready for the model."""
 
     ids: list[int]
@@ -40,7 +40,7 @@ class Phonemizer:
             raise SetupError(f"{settings_path} is not a Piper voice's settings: {error!r}") from error
         self._voice = PiperVoice(session=cast(Any, None), config=self.config)
 
-    def scripts(self, segment: Segment) -> list[Script]:
+    def scripts(self, segment: Segment) -> list[PhonemeScript]:
         words = words_of(segment)
         with spare_descriptors():
             sentences, each_alone = self._sentences(segment.spoken), [self._alone(word) for word in words]
@@ -48,7 +48,7 @@ class Phonemizer:
             raise RuntimeError(f"espeak cannot read its dictionary for {self.config.espeak_voice}")
         spoken = [phoneme for sentence in sentences for phoneme in (*sentence, " ")]
         owners = owners_of(spoken, words, each_alone)
-        scripts, start = list[Script](), 0
+        scripts, start = list[PhonemeScript](), 0
         for phonemes in sentences:
             own = owners[start : start + len(phonemes)]
             # A word that was cut in two is marked in its first part.
@@ -62,13 +62,13 @@ class Phonemizer:
         """Only then do a script's `first_ids` hold."""
         return bool(self.config.phoneme_type != PhonemeType.PINYIN)
 
-    def _script(self, phonemes: list[str], owners: list[Word | None]) -> Script:
+    def _script(self, phonemes: list[str], owners: list[Word | None]) -> PhonemeScript:
         id_map = self.config.phoneme_id_map
         pad = len(id_map["_"])
         counts = (len(id_map[phoneme]) + pad if phoneme in id_map else 0 for phoneme in phonemes)
         # A phoneme starts with the pad before it: measured against the audio, that is where its sound begins.
         first_ids = list(accumulate(counts, initial=len(id_map["^"])))
-        return Script(list(self._voice.phonemes_to_ids(phonemes)), phonemes, owners, first_ids)
+        return PhonemeScript(list(self._voice.phonemes_to_ids(phonemes)), phonemes, owners, first_ids)
 
     def _sentences(self, text: str) -> list[list[str]]:
         pieces = []

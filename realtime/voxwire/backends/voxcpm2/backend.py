@@ -28,7 +28,7 @@ _WIDTH_BUCKET = 4
 
 
 @dataclass(frozen=True)
-class Runtime:
+class DeviceState:
     slots: Slots
     passes: Passes
     link: Link
@@ -53,7 +53,7 @@ class VoxStream:
 class VoxCPM2Backend(Backend[PreparedVoice, VoxStream]):
     def __init__(
         self,
-        runtime: Runtime,
+        runtime: DeviceState,
         tokenize: Callable[[str], list[int]],
         config: VoxCPM2Config,
         description: str,

@@ -13,13 +13,22 @@ from voxwire.backends.voxcpm2 import kernels
 from voxwire.backends.voxcpm2.architecture import Architecture, Stack
 from voxwire.backends.voxcpm2.dit import LEADING_TOKENS
 from voxwire.backends.voxcpm2.fused import attention, layers, solver, vae
-from voxwire.backends.voxcpm2.kernels import DEPTHWISE_TAPS, Depthwise, Flow, Framing, History, Kernels, Place, Snake
+from voxwire.backends.voxcpm2.kernels import (
+    DEPTHWISE_TAPS,
+    ConvHistory,
+    Depthwise,
+    Flow,
+    Framing,
+    Kernels,
+    Place,
+    Snake,
+)
 from voxwire.config.sections import FusionName
 
 _STREAMS, _POSITIONS = 2, 192
 
 
-class Sample(NamedTuple):
+class KernelInputs(NamedTuple):
     arguments: tuple[Any, ...]
     written: tuple[Tensor, ...] = ()  # the arguments that the operation changes
 
@@ -47,22 +56,22 @@ class Sampler:
 class Fusion(NamedTuple):
     plain: Callable[..., Any]
     fused: Callable[..., Any]
-    samples: Callable[[Sampler], Iterator[Sample]]
+    samples: Callable[[Sampler], Iterator[KernelInputs]]
 
     def switch_on(self, used: Kernels) -> None:
         setattr(used, self.plain.__name__, self.fused)
 
 
-def _norm_samples(draw: Sampler) -> Iterator[Sample]:
+def _norm_samples(draw: Sampler) -> Iterator[KernelInputs]:
     for width in sorted({stack.hidden_dim for stack in draw.stacks}):
-        yield Sample((draw(_STREAMS, 3, width), None, draw(width), draw.lm.rms_norm_eps))
+        yield KernelInputs((draw(_STREAMS, 3, width), None, draw(width), draw.lm.rms_norm_eps))
         # The last layer of LocDiT goes on with only some of its tokens. An epsilon this large shows if it is left out.
-        yield Sample((draw(_STREAMS, 5, width)[:, 2:], draw(_STREAMS, 3, width), draw(width), 0.5))
+        yield KernelInputs((draw(_STREAMS, 5, width)[:, 2:], draw(_STREAMS, 3, width), draw(width), 0.5))
 
 
-def _gate_samples(draw: Sampler) -> Iterator[Sample]:
+def _gate_samples(draw: Sampler) -> Iterator[KernelInputs]:
     for width in sorted({stack.ffn_dim for stack in draw.stacks}):
-        yield Sample((3 * draw(_STREAMS, 3, 2 * width),))
+        yield KernelInputs((3 * draw(_STREAMS, 3, 2 * width),))
 
 
 def _cache(draw: Sampler, time: int) -> tuple[Tensor, Tensor, Place]:
@@ -71,20 +80,20 @@ def _cache(draw: Sampler, time: int) -> tuple[Tensor, Tensor, Place]:
     return keys, values, Place(draw.integers(2, 0), positions, _POSITIONS)
 
 
-def _store_samples(draw: Sampler) -> Iterator[Sample]:
+def _store_samples(draw: Sampler) -> Iterator[KernelInputs]:
     heads, dim = draw.lm.num_attention_heads + 2 * draw.lm.num_key_value_heads, draw.lm.kv_channels
     for time, rope in ((1, None), (3, kernels.rope_of(draw.float32(_STREAMS, 3, dim // 2)))):
         keys, values, place = _cache(draw, time)
-        yield Sample((draw(_STREAMS, time, heads, dim), rope, keys, values, place), (keys, values))
+        yield KernelInputs((draw(_STREAMS, time, heads, dim), rope, keys, values, place), (keys, values))
 
 
-def _cached_samples(draw: Sampler) -> Iterator[Sample]:
+def _cached_samples(draw: Sampler) -> Iterator[KernelInputs]:
     for time in (1, 11):
         q = draw(_STREAMS, time, draw.lm.num_attention_heads + 1, draw.lm.kv_channels)[:, :, :-1]
-        yield Sample((q, *_cache(draw, time)))
+        yield KernelInputs((q, *_cache(draw, time)))
 
 
-def _short_samples(draw: Sampler) -> Iterator[Sample]:
+def _short_samples(draw: Sampler) -> Iterator[KernelInputs]:
     shape, kv_heads = draw.architecture, draw.lm.num_key_value_heads
     for stack, time, last_wanted in (
         (shape.encoder_config, 1 + shape.patch_size, slice(0, 1)),
@@ -92,30 +101,30 @@ def _short_samples(draw: Sampler) -> Iterator[Sample]:
     ):
         for wanted in (slice(None), last_wanted):
             qkv = draw(_STREAMS, time, stack.num_heads + 2 * kv_heads, stack.kv_channels)
-            yield Sample((qkv, kernels.rope_of(draw.float32(time, stack.kv_channels // 2)), kv_heads, wanted))
+            yield KernelInputs((qkv, kernels.rope_of(draw.float32(time, stack.kv_channels // 2)), kv_heads, wanted))
 
 
-def _flow_samples(draw: Sampler) -> Iterator[Sample]:
+def _flow_samples(draw: Sampler) -> Iterator[KernelInputs]:
     shape = draw.architecture.patch_size, draw.architecture.feat_dim
     patch, slope = draw.float32(_STREAMS, *shape), draw.float32(_STREAMS, *shape)
     flow = Flow(patch, slope, draw.integers(4, 1), 2 + draw.float32(_STREAMS))
     velocity = draw(_STREAMS, 2, *shape) + draw(_STREAMS, 1, *shape)
-    yield Sample((flow, velocity, draw.float32(5, 2)), flow[:3])
+    yield KernelInputs((flow, velocity, draw.float32(5, 2)), flow[:3])
 
 
-def _vae_sample(draw: Sampler, time: int, channels: int, reach: int, has_branch: bool, layer: object) -> Sample:
+def _vae_sample(draw: Sampler, time: int, channels: int, reach: int, has_branch: bool, layer: object) -> KernelInputs:
     x, branch = draw.float32(_STREAMS, time, channels), draw.float32(_STREAMS, time, channels)
     # As in a network's state, the history is a part of longer rows.
     before, after = (draw.float32(_STREAMS, 16 * reach * channels) for _ in range(2))
-    history = History(before[:, : reach * channels], after[:, : reach * channels])
-    return Sample((x, branch if has_branch else None, history, layer), (after,))
+    history = ConvHistory(before[:, : reach * channels], after[:, : reach * channels])
+    return KernelInputs((x, branch if has_branch else None, history, layer), (after,))
 
 
 def _snake(draw: Sampler, channels: int) -> Snake:
     return Snake(3 * draw.float32(channels), draw.float32(channels))
 
 
-def _depthwise_samples(draw: Sampler) -> Iterator[Sample]:
+def _depthwise_samples(draw: Sampler) -> Iterator[KernelInputs]:
     channels = 32
     # The first two pieces are shorter than their history.
     for time, dilation, has_branch, snakes in ((4, 1, False, 0), (32, 9, True, 2), (60, 3, False, 2), (70, 1, True, 1)):
@@ -124,7 +133,7 @@ def _depthwise_samples(draw: Sampler) -> Iterator[Sample]:
         yield _vae_sample(draw, time, channels, (DEPTHWISE_TAPS - 1) * dilation, has_branch, layer)
 
 
-def _window_samples(draw: Sampler) -> Iterator[Sample]:
+def _window_samples(draw: Sampler) -> Iterator[KernelInputs]:
     upsampling = Framing(2, 1, _snake(draw, 32), draw.float32(32), draw.float32(32))
     for time, channels, has_branch, layer in (
         (4, 32, False, upsampling),

@@ -34,7 +34,7 @@ class Flow(NamedTuple):
     guidance: Tensor  # [streams]
 
 
-class History(NamedTuple):
+class ConvHistory(NamedTuple):
     """The last inputs of a causal convolution, [streams, steps × channels]. The two must not overlap."""
 
     before: Tensor  # is read
@@ -129,7 +129,7 @@ def step_flow(flow: Flow, velocity: Tensor, strides: Tensor) -> None:
 
 
 def depthwise(
-    x: Tensor, branch: Tensor | None, history: History, layer: Depthwise, snake: Callable[..., Tensor] = snake
+    x: Tensor, branch: Tensor | None, history: ConvHistory, layer: Depthwise, snake: Callable[..., Tensor] = snake
 ) -> tuple[Tensor, Tensor]:
     """Returns the sum [streams, time, channels], and its causal convolution between two snakes. May spoil `branch`."""
     x = x if branch is None else branch.add_(x)
@@ -141,7 +141,7 @@ def depthwise(
 
 
 def windows(
-    x: Tensor, branch: Tensor | None, history: History, layer: Framing, snake: Callable[..., Tensor] = snake
+    x: Tensor, branch: Tensor | None, history: ConvHistory, layer: Framing, snake: Callable[..., Tensor] = snake
 ) -> Tensor:
     """Cuts the activated sum into overlapping windows [streams, time ÷ stride, taps × channels]. May spoil `branch`.
 
@@ -164,8 +164,8 @@ class Kernels:
     attend_cached: Callable[[Tensor, Tensor, Tensor, Place], Tensor] = attend_cached
     attend_short: Callable[[Tensor, Tensor, int, slice], Tensor] = attend_short
     step_flow: Callable[[Flow, Tensor, Tensor], None] = step_flow
-    depthwise: Callable[[Tensor, Tensor | None, History, Depthwise], tuple[Tensor, Tensor]] = depthwise
-    windows: Callable[[Tensor, Tensor | None, History, Framing], Tensor] = windows
+    depthwise: Callable[[Tensor, Tensor | None, ConvHistory, Depthwise], tuple[Tensor, Tensor]] = depthwise
+    windows: Callable[[Tensor, Tensor | None, ConvHistory, Framing], Tensor] = windows
 
     def reset(self) -> None:
         """Go back to the plain forms."""
@@ -192,7 +192,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tens
     return mixed.reshape(streams, kv_heads, time, -1).transpose(1, 2).reshape(streams, time, -1)
 
 
-def _join(history: History, x: Tensor) -> Tensor:
+def _join(history: ConvHistory, x: Tensor) -> Tensor:
     joined = torch.cat([history.before.unflatten(1, (-1, x.shape[2])), x], 1)
     history.after.copy_(joined[:, x.shape[1] :].flatten(1))
     return joined

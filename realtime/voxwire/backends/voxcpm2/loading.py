@@ -8,7 +8,7 @@ import torch
 
 from voxwire.backends.voxcpm2 import cuda
 from voxwire.backends.voxcpm2.architecture import read_architecture
-from voxwire.backends.voxcpm2.backend import Runtime, VoxCPM2Backend
+from voxwire.backends.voxcpm2.backend import DeviceState, VoxCPM2Backend
 from voxwire.backends.voxcpm2.checkpoint import find_checkpoint, model_weights, origin_of, vae_weights
 from voxwire.backends.voxcpm2.devices import choose_device, choose_dtype
 from voxwire.backends.voxcpm2.fast_paths import FastPaths
@@ -80,7 +80,7 @@ def assemble(
         passes = fast_paths.record(slots, link, piece_positions, cuda.GraphCapture(device))
         torch.cuda.empty_cache()  # The checks ran each pass eagerly too.
     facts = [f"{name} on {device}", str(networks.dtype).removeprefix("torch."), *fast_paths.summary(), *config.presets]
-    runtime = Runtime(slots, passes, link, piece_positions, piece_patches)
+    runtime = DeviceState(slots, passes, link, piece_positions, piece_patches)
     return VoxCPM2Backend(runtime, tokenize, config, ", ".join(facts), fast_paths)
 
 

@@ -14,7 +14,7 @@ from voxwire.backends.voxcpm2.kernels import Kernels
 from voxwire.backends.voxcpm2.linear import linear, load_linear
 from voxwire.backends.voxcpm2.solver import Solver
 from voxwire.backends.voxcpm2.transformer import Transformer
-from voxwire.backends.voxcpm2.vae import Decoder, Encoder
+from voxwire.backends.voxcpm2.vae import Decoder, VaeEncoder
 from voxwire.config.sections import Preset
 
 _FINGERPRINT_TOKENS = 128
@@ -25,7 +25,7 @@ class Networks:
     def __init__(self, architecture: Architecture, weights: Weights, vae: Weights, presets: Collection[Preset]) -> None:
         self.architecture, self.device, self.dtype = architecture, weights.device, weights.dtype
         self.kernels = kernels = Kernels()
-        self.vae_encoder = Encoder(vae, architecture.audio_vae_config, kernels)
+        self.vae_encoder = VaeEncoder(vae, architecture.audio_vae_config, kernels)
         self.vae_decoder = Decoder(vae, architecture.audio_vae_config, kernels)
         vae.finish(unused_prefixes=("encoder.fc_logvar.", "decoder.sr_bin_boundaries"))
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from voxwire.backends.voxcpm2.architecture import Vae
 from voxwire.backends.voxcpm2.checkpoint import Weights
-from voxwire.backends.voxcpm2.kernels import DEPTHWISE_TAPS, Depthwise, Framing, History, Kernels, Snake
+from voxwire.backends.voxcpm2.kernels import DEPTHWISE_TAPS, ConvHistory, Depthwise, Framing, Kernels, Snake
 from voxwire.backends.voxcpm2.linear import Linear, linear
 
 _OUTER_TAPS = 7  # of the convolutions that meet the samples
@@ -19,7 +19,7 @@ _DILATIONS = (1, 3, 9)
 _HISTORY_ALIGNMENT = 16  # lets a fused kernel use wide loads
 
 # Takes x, a residual branch that is yet to be added to it, and the layer's history. Returns the next x and branch.
-_Layer = Callable[[Tensor, Tensor | None, History], tuple[Tensor, Tensor | None]]
+_Layer = Callable[[Tensor, Tensor | None, ConvHistory], tuple[Tensor, Tensor | None]]
 
 
 class _Network:
@@ -35,7 +35,7 @@ class _Network:
         """The output, and the state for the next piece."""
         branch, next_state = None, self.new_state(len(state))
         for layer, share in self._layers:
-            x, branch = layer(x, branch, History(state[:, share], next_state[:, share]))
+            x, branch = layer(x, branch, ConvHistory(state[:, share], next_state[:, share]))
         return x, next_state
 
     def _add(self, layer: _Layer, history_size: int) -> None:
@@ -43,13 +43,13 @@ class _Network:
         self._state_size += history_size + -history_size % _HISTORY_ALIGNMENT
 
     def _add_windowed(self, framing: Framing, inputs: int, product: Linear, outputs: int) -> None:
-        def windowed(x: Tensor, branch: Tensor | None, history: History) -> tuple[Tensor, None]:
+        def windowed(x: Tensor, branch: Tensor | None, history: ConvHistory) -> tuple[Tensor, None]:
             return product(self._kernels.windows(x, branch, history, framing)).view(len(x), -1, outputs), None
 
         self._add(windowed, (framing.taps - framing.stride) * inputs)
 
     def _add_depthwise(self, layer: Depthwise, then: Callable[[Tensor], Tensor], is_residual: bool = False) -> None:
-        def depthwise(x: Tensor, branch: Tensor | None, history: History) -> tuple[Tensor, Tensor | None]:
+        def depthwise(x: Tensor, branch: Tensor | None, history: ConvHistory) -> tuple[Tensor, Tensor | None]:
             x, y = self._kernels.depthwise(x, branch, history, layer)
             return (x, then(y)) if is_residual else (then(y), None)
 
@@ -81,7 +81,7 @@ class _Network:
         return taps, self._weights.take(f"{name}.bias", channels)
 
 
-class Encoder(_Network):
+class VaeEncoder(_Network):
     """Samples [streams, time, 1] to latents."""
 
     def __init__(self, weights: Weights, vae: Vae, kernels: Kernels) -> None:

@@ -136,7 +136,7 @@ class Synthesis:
         self.audio_s = 0.0
         self.reason = ""
         plan, start = plan.described(text)
-        session.obey(Speak(type="speak", id=id_, text=text[start:], live=is_live, **plan.options), plan.voice)
+        session.submit(Speak(type="speak", id=id_, text=text[start:], live=is_live, **plan.options), plan.voice)
 
     @property
     def usage(self) -> Event:
@@ -203,7 +203,7 @@ class Synthesis:
     def _abandon(self) -> None:
         """Stops the utterance and reads its last events, which the session's next one must not take for its own."""
         if not self.reason:
-            self._session.obey(Cancel(type="cancel", id=self._id))
+            self._session.submit(Cancel(type="cancel", id=self._id))
             while self._session.take_reply():
                 pass
 
@@ -212,7 +212,7 @@ class Synthesis:
         while not self.reason:
             output = await self._session.next_output()
             if output is None:
-                raise self._session.lease.over.result()
+                raise self._session.lifetime.over.result()
             if isinstance(output, dict):
                 self._note(output)
                 continue
@@ -221,7 +221,7 @@ class Synthesis:
                 self.audio_s += len(pcm) / BYTES_PER_SAMPLE / rate
                 yield pcm
             if len(pcm) < len(output):
-                self._session.obey(Cancel(type="cancel", id=self._id))
+                self._session.submit(Cancel(type="cancel", id=self._id))
             await asyncio.sleep(0)  # Encoding a backlog must not keep other sessions waiting.
         if not self.audio_s:
             self.audio_s = _SILENCE_S

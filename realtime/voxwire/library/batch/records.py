@@ -15,13 +15,13 @@ _TITLE_LINES = 20  # that may stand above a table's header
 
 
 @dataclass(frozen=True)
-class Record:
+class InputRecord:
     line: int
     fields: dict[str, object] = field(default_factory=dict)
     problem: str | None = None
 
 
-def read_records(text: str, suffix: str, source: str) -> list[Record]:
+def read_records(text: str, suffix: str, source: str) -> list[InputRecord]:
     """The suffix decides. Without a telling one, the first line does."""
     lines = list(io.StringIO(text, newline=None))
     filled = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip(" \t\n\x1a\xa0\u3000")]
@@ -35,21 +35,21 @@ def read_records(text: str, suffix: str, source: str) -> list[Record]:
             return list(_table(lines, number, delimiter, source))
     if suffix in _TABLES:
         raise SetupError(f"{source} has no column named text: add a header row, such as id,text")
-    return [Record(number, {"text": line}) for number, line in filled]
+    return [InputRecord(number, {"text": line}) for number, line in filled]
 
 
 def _column(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def _object(number: int, line: str) -> Record:
+def _object(number: int, line: str) -> InputRecord:
     try:
         fields = json.loads(line)
     except (ValueError, RecursionError) as error:
-        return Record(number, problem=f"not JSON: {getattr(error, 'msg', error)}")
+        return InputRecord(number, problem=f"not JSON: {getattr(error, 'msg', error)}")
     if not isinstance(fields, dict):
-        return Record(number, problem='not a JSON object, such as {"text": "Hello."}')
-    return Record(number, {_column(name): value for name, value in fields.items()})
+        return InputRecord(number, problem='not a JSON object, such as {"text": "Hello."}')
+    return InputRecord(number, {_column(name): value for name, value in fields.items()})
 
 
 def _delimiter(line: str, is_table: bool) -> str | None:
@@ -65,7 +65,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
 
 
-def _table(lines: list[str], header_line: int, delimiter: str, source: str) -> Iterator[Record]:
+def _table(lines: list[str], header_line: int, delimiter: str, source: str) -> Iterator[InputRecord]:
     names = list(map(_column, _cells(lines[header_line - 1], delimiter)))
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise SetupError(f"{source}, line {header_line}: two columns are named {twice[0]}")
@@ -78,7 +78,9 @@ def _table(lines: list[str], header_line: int, delimiter: str, source: str) -> I
         except csv.Error as error:
             # Only this line is given up: an open quote would swallow those after it.
             position += 1
-            yield Record(number, problem=f'not valid CSV ({error}): put the cell in quotes, and double each " in it')
+            yield InputRecord(
+                number, problem=f'not valid CSV ({error}): put the cell in quotes, and double each " in it'
+            )
             continue
         if len(names) == 1 < len(cells):  # A lone column is saved without quotes where the delimiter is another.
             cells = [lines[position].strip()]
@@ -86,6 +88,6 @@ def _table(lines: list[str], header_line: int, delimiter: str, source: str) -> I
         if not any(cell.strip("\x1a") for cell in cells) or list(map(_column, cells)) == names:
             continue
         if any(cell for index, cell in enumerate(cells) if index >= len(names) or (index and not any(names[index:]))):
-            yield Record(number, problem=f"more cells than columns: put a text that has {delimiter!r} in quotes")
+            yield InputRecord(number, problem=f"more cells than columns: put a text that has {delimiter!r} in quotes")
         else:
-            yield Record(number, {name: cell for name, cell in zip(names, cells, strict=False) if name})
+            yield InputRecord(number, {name: cell for name, cell in zip(names, cells, strict=False) if name})

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from voxwire.base.errors import RequestError, quoted
-from voxwire.library.batch.records import Record
-from voxwire.library.request import Request, parse_request
+from voxwire.library.batch.records import InputRecord
+from voxwire.library.request import SpeechCallOptions, parse_request
 from voxwire.text.segments import has_something_to_say
 
-OPTIONS = [name for name in Request.model_fields if name not in ("live", "marks")]
+OPTIONS = [name for name in SpeechCallOptions.model_fields if name not in ("live", "marks")]
 ALIASES = {"control": "instructions", "speaker": "voice", "ref_audio": "reference_audio", "ref_text": "prompt_text"}
 COLUMNS = ["id", "text", *OPTIONS, *ALIASES]
 
@@ -27,18 +27,18 @@ class Row:
     line: int
     file_name: str
     text: str
-    request: Request
+    request: SpeechCallOptions
 
     @property
     def digest(self) -> str:
         """Of what it asks for, by value: an option that is added later, and not used, changes none."""
         asked = {name: value for name, value in self.request if name in OPTIONS}
-        chosen = {name: value for name, value in asked.items() if value != Request.model_fields[name].default}
+        chosen = {name: value for name, value in asked.items() if value != SpeechCallOptions.model_fields[name].default}
         return hashlib.sha256(json.dumps([self.text, chosen], sort_keys=True).encode()).hexdigest()[:32]
 
 
 def make_rows(
-    records: Sequence[Record], defaults: Mapping[str, object], folder: Path, suffix: str
+    records: Sequence[InputRecord], defaults: Mapping[str, object], folder: Path, suffix: str
 ) -> tuple[list[Row], list[tuple[int, str]]]:
     """And the bad ones, as their line and what is wrong. Recordings are found from `folder`."""
     rows, problems, lines = list[Row](), list[tuple[int, str]](), dict[str, int]()
@@ -77,7 +77,7 @@ def _text(text: object) -> str:
     return text.strip()
 
 
-def _request(fields: Mapping[str, object], defaults: Mapping[str, object], folder: Path) -> Request:
+def _request(fields: Mapping[str, object], defaults: Mapping[str, object], folder: Path) -> SpeechCallOptions:
     own = {name: value for name, value in fields.items() if name in OPTIONS}
     for name, value in own.items():
         if name in ("speed", "cfg_value") and isinstance(value, str):

@@ -17,7 +17,7 @@ _RETRIES = 5  # when an upstream server is busy
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RowOutcome:
     row: Row
     audio_s: float = 0.0
     was_cut: bool = False
@@ -30,9 +30,9 @@ async def speak_rows(
     folder: Path,
     format_: Format,
     record: Callable[[Row], None],
-    report: Callable[[Outcome], None],
+    report: Callable[[RowOutcome], None],
 ) -> None:
-    async def speak(row: Row) -> Outcome:
+    async def speak(row: Row) -> RowOutcome:
         rate, size = row.request.sample_rate, 0
         check_rate(format_, rate)
         async with speaker.call(row.text, row.request) as call:
@@ -43,18 +43,18 @@ async def speak_rows(
                 if not size:
                     raise ValueError("the text has nothing to say")
                 record(row)
-        return Outcome(row, duration_s(size, rate), call.was_cut)
+        return RowOutcome(row, duration_s(size, rate), call.was_cut)
 
-    async def attempt(row: Row, retries: int = _RETRIES) -> Outcome:
+    async def attempt(row: Row, retries: int = _RETRIES) -> RowOutcome:
         try:
             return await speak(row)
         except ValueError as error:
-            return Outcome(row, problem=str(error))
+            return RowOutcome(row, problem=str(error))
         except RequestError as error:
-            if speaker.service.roster.closing:
+            if speaker.service.registry.closing:
                 raise SetupError("the model has failed, and its log is above; run this again to resume") from error
             if not (error.retry_after_s and retries):
-                return Outcome(row, problem=error.message)
+                return RowOutcome(row, problem=error.message)
             await asyncio.sleep(min(error.retry_after_s, 60))
         return await attempt(row, retries - 1)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from voxwire.base.errors import RequestError
 from voxwire.config import DEFAULT_KEY, Config
 from voxwire.library.batch.rows import Row
-from voxwire.library.request import Request
+from voxwire.library.request import SpeechCallOptions
 
 if TYPE_CHECKING:
     from voxwire.library.speaker import Speaker
@@ -56,7 +56,7 @@ def _audible_settings(config: Config) -> dict[str, object]:
     return chosen
 
 
-async def _speaker_digest(speaker: "Speaker", request: Request) -> str | None:
+async def _speaker_digest(speaker: "Speaker", request: SpeechCallOptions) -> str | None:
     """By content, so that a recording which is only touched or copied is the same. None if it cannot be read."""
     try:
         if request.clones:

@@ -39,7 +39,7 @@ class Replica:
         if self._running.done():
             _log.error("this replica cannot start: %s", self._running.exception())
         await self.check_health()
-        self._roster = ready.result().roster
+        self._registry = ready.result().registry
         self._posting = asyncio.create_task(self._post_metrics())
         self._drain_before_stopping()
         settle_collector()
@@ -55,12 +55,12 @@ class Replica:
             self._running.result()
 
     async def record_routing_stats(self) -> dict[str, Any]:
-        listeners = self._roster.listeners
-        idle = len(self._roster.sessions) - listeners
+        listeners = self._registry.listeners
+        idle = len(self._registry.sessions) - listeners
         return {"load": listeners + _IDLE_SESSION_LOAD * idle}
 
     async def record_autoscaling_stats(self) -> dict[str, float]:
-        return {"streams": self._roster.listeners}
+        return {"streams": self._registry.listeners}
 
     def _drain_before_stopping(self) -> None:
         """Serve has no hook for this. It would wait for idle sockets, not wait for calls, and then kill both."""

@@ -33,7 +33,7 @@ class Arrival:
     payload: bytes
 
 
-class Call:
+class CallClient:
     def __init__(self, url: str, api_key: str | None = None) -> None:
         self._endpoint, self._api_key = urljoin(url, "/v1/webrtc"), api_key
         self.peer = RTCPeerConnection(RTCConfiguration(iceServers=[]))
@@ -118,8 +118,8 @@ def decoded(arrivals: list[Arrival]) -> Iterator[tuple[Arrival, Samples]]:
 
 
 @contextlib.asynccontextmanager
-async def calling(url: str, api_key: str | None = None) -> AsyncIterator[Call]:
-    call = Call(url, api_key)
+async def calling(url: str, api_key: str | None = None) -> AsyncIterator[CallClient]:
+    call = CallClient(url, api_key)
     try:
         await call.dial()
         yield call

@@ -37,10 +37,10 @@ def one_sentence(chance: random.Random) -> Script:
 
 
 @dataclass(eq=False)
-class Request:
+class TimedRequest:
     text: str
     asked_at_s: float
-    on_end: Callable[["Request"], None]  # spoken to its end, or refused
+    on_end: Callable[["TimedRequest"], None]  # spoken to its end, or refused
     arrivals_s: list[float] = field(default_factory=list)  # of each patch
     voice: Voice = _NO_RECORDING
     first_sound_at_s: float | None = None  # when the first audible sample would play, with no prebuffer
@@ -53,11 +53,11 @@ class Clock(Protocol):
     def wait_until(self, time_s: float) -> None: ...
 
 
-class Server(Protocol):
+class ServerUnderTest(Protocol):
     @property
     def clock(self) -> Clock: ...
 
-    def speak(self, request: Request) -> None: ...
+    def speak(self, request: TimedRequest) -> None: ...
 
     def run_once(self) -> float:
         """Runs at most one step, and returns when there is next something to do."""
@@ -72,7 +72,7 @@ def patches_of(text: str) -> int:
 
 @dataclass(frozen=True)
 class Outcome:
-    requests: list[Request]
+    requests: list[TimedRequest]
     from_s: float
     until_s: float
 
@@ -113,19 +113,19 @@ class Outcome:
         return percentile(waits_s, 95)
 
 
-def listeners(server: Server, count: int, hold_s: float = HOLD_S) -> Outcome:
+def listeners(server: ServerUnderTest, count: int, hold_s: float = HOLD_S) -> Outcome:
     """They join one by one, and each asks for its next sentence when the last has played."""
     ramp_s = min(RAMP_S, hold_s)
     return Callers(server, 0, ramp_s + hold_s, asks_again=True).run(ramp_times_s(count, ramp_s))
 
 
-def poisson(server: Server, offered: float, until_s: float, seed: int = 0) -> Outcome:
+def poisson(server: ServerUnderTest, offered: float, until_s: float, seed: int = 0) -> Outcome:
     """`offered` is in seconds of audio for each second, and so in listeners."""
     sentence_s = PATCH_S * fmean(map(patches_of, PROMPTS))
     return Callers(server, seed, until_s).run(poisson_times_s(offered / sentence_s, until_s, seed))
 
 
-def burst(server: Server, count: int, seed: int = 0) -> Outcome:
+def burst(server: ServerUnderTest, count: int, seed: int = 0) -> Outcome:
     return Callers(server, seed, math.inf).run([0.0] * count)
 
 
@@ -139,7 +139,7 @@ def poisson_times_s(per_s: float, until_s: float, seed: int = 0) -> list[float]:
     return list(itertools.takewhile(lambda at_s: at_s < until_s, times_s))
 
 
-def _needed_delay_s(request: Request, held: int = 0) -> float:
+def _needed_delay_s(request: TimedRequest, held: int = 0) -> float:
     """How much later than usual it would have to start playing, counted from patch `held`, never to run dry."""
     arrivals_s = np.array(request.arrivals_s)
     if not arrivals_s.size:
@@ -153,7 +153,7 @@ class Callers:
 
     def __init__(
         self,
-        server: Server,
+        server: ServerUnderTest,
         seed: int,
         until_s: float,
         asks_again: bool = False,
@@ -164,19 +164,19 @@ class Callers:
         self._scripts, self._hang_up = scripts, hang_up
         self._from_s = server.clock.now_s
         self._until_s = self._from_s + until_s
-        self._on_end: Callable[[Request], None] = self._ask_again if asks_again else lambda _: None
+        self._on_end: Callable[[TimedRequest], None] = self._ask_again if asks_again else lambda _: None
         self._due_s: list[float] = []
 
     def run(self, times_s: Iterable[float], guests: Iterable[tuple[float, Script]] = ()) -> Outcome:
         """Each of the `guests` asks once, at its own time and for its own script. They come in order of time."""
         self._due_s, clock, requests = sorted(self._from_s + at_s for at_s in times_s), self._server.clock, []
         invited = deque(
-            Request(text, self._from_s + at_s, lambda _: None, voice=voice) for at_s, (text, voice) in guests
+            TimedRequest(text, self._from_s + at_s, lambda _: None, voice=voice) for at_s, (text, voice) in guests
         )
         while True:
             while self._due_s and self._due_s[0] <= clock.now_s:
                 text, voice = self._scripts(self._chance)
-                requests.append(Request(text, heapq.heappop(self._due_s), self._on_end, voice=voice))
+                requests.append(TimedRequest(text, heapq.heappop(self._due_s), self._on_end, voice=voice))
                 self._server.speak(requests[-1])
             while invited and invited[0].asked_at_s <= clock.now_s:
                 requests.append(invited.popleft())
@@ -188,7 +188,7 @@ class Callers:
                 return Outcome(requests, self._from_s, self._until_s)
             clock.wait_until(wake_s)
 
-    def _ask_again(self, request: Request) -> None:
+    def _ask_again(self, request: TimedRequest) -> None:
         at_s = self._server.clock.now_s
         if request.arrivals_s:
             at_s = request.arrivals_s[0] + PREBUFFER_S + _needed_delay_s(request) + PATCH_S * len(request.arrivals_s)

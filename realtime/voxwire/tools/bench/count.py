@@ -11,7 +11,7 @@ from torch import Tensor
 
 from voxwire.audio.pcm import Samples
 from voxwire.backends.base import Options, Recording, Voice
-from voxwire.backends.voxcpm2.backend import Runtime, VoxCPM2Backend, VoxStream
+from voxwire.backends.voxcpm2.backend import DeviceState, VoxCPM2Backend, VoxStream
 from voxwire.backends.voxcpm2.fast_paths import FastPaths
 from voxwire.backends.voxcpm2.fusions import FUSIONS
 from voxwire.backends.voxcpm2.link import Link
@@ -65,7 +65,7 @@ class MetaModel:
         slots = Slots(networks, STREAMS, slot_positions(config, MAX_PIECE_POSITIONS))
         self._link, self._runs_graphs = _MetaLink(meta), False
         passes = ReplayedPasses(slots, self._link, MAX_PIECE_POSITIONS, self._capture)
-        runtime = Runtime(slots, passes, self._link, MAX_PIECE_POSITIONS, MAX_PIECE_PATCHES)
+        runtime = DeviceState(slots, passes, self._link, MAX_PIECE_POSITIONS, MAX_PIECE_PATCHES)
         with mock.patch.object(networks, "fingerprint", str):  # The weights have no values to hash.
             self.backend = VoxCPM2Backend(runtime, tokenize, config, "", FastPaths())
 

@@ -14,7 +14,7 @@ from voxwire.engine.core import Engine
 from voxwire.engine.job import Job, Report
 from voxwire.engine.warm_up import warm_up
 from voxwire.text.segments import Segment
-from voxwire.tools.bench.callers import Clock, Request
+from voxwire.tools.bench.callers import Clock, TimedRequest
 from voxwire.tools.bench.figures import PATCH_S
 
 _OPTIONS = Options(seed=0)
@@ -36,7 +36,7 @@ class EngineServer:
         self.costs = warm_up(backend, lambda: clock.now_s)
         self.engine = Engine(backend, self.costs, EngineConfig(trim_silence=trims_silence), lambda: clock.now_s)
         self.longest_turn_s = 0.0  # of the engine: a step, and the work around it
-        self._jobs: dict[Request, Job] = {}
+        self._jobs: dict[TimedRequest, Job] = {}
 
     def run_once(self) -> float:
         started_s = self.clock.now_s
@@ -44,7 +44,7 @@ class EngineServer:
         self.longest_turn_s = max(self.longest_turn_s, self.clock.now_s - started_s)
         return wake_s
 
-    def speak(self, request: Request) -> None:
+    def speak(self, request: TimedRequest) -> None:
         segments = [Segment(text, index=index) for index, text in enumerate(request.text.splitlines())]
 
         def on_report(report: Report) -> None:
@@ -72,7 +72,7 @@ class EngineServer:
         self._jobs.clear()
         return True
 
-    def _hear(self, request: Request, samples: Samples) -> None:
+    def _hear(self, request: TimedRequest, samples: Samples) -> None:
         request.arrivals_s.append(self.clock.now_s)
         if request.first_sound_at_s is None and (audible := np.flatnonzero(np.abs(samples) > AUDIBLE_LEVEL)).size:
             starts_at_s = max(self.clock.now_s, request.arrivals_s[0] + PATCH_S * (len(request.arrivals_s) - 1))

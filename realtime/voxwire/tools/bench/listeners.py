@@ -10,7 +10,7 @@ import httpx
 from voxwire.client import _authorization, connect
 from voxwire.tools.bench.http import measure_http
 from voxwire.tools.bench.measure import Measurement, measure
-from voxwire.tools.bench.plan import Plan, Series
+from voxwire.tools.bench.plan import BenchPlan, Series
 
 _HTTP_TIMEOUT = httpx.Timeout(120, connect=10)
 
@@ -18,7 +18,7 @@ Speak = Callable[[str], Awaitable[Measurement]]
 
 
 @contextlib.asynccontextmanager
-async def listener(plan: Plan, transport: str, series: Series) -> AsyncIterator[Speak]:
+async def listener(plan: BenchPlan, transport: str, series: Series) -> AsyncIterator[Speak]:
     options = {"max_audio_s": plan.max_audio_s, **plan.options}
     if transport == "webrtc":
         from voxwire.tools.bench.call import calling

@@ -14,7 +14,7 @@ from voxwire.tools.bench.figures import RAMP_S
 from voxwire.tools.bench.listeners import Speak, listener
 from voxwire.tools.bench.measure import Measurement
 from voxwire.tools.bench.peers import Peer, measure_peer
-from voxwire.tools.bench.plan import Plan, Series
+from voxwire.tools.bench.plan import BenchPlan, Series
 from voxwire.tools.bench.target import wait_until_idle
 
 # Thread pools spin for a while after their work, which would slow whoever is measured next.
@@ -24,7 +24,7 @@ _RETRY_S = 1.0
 ShowProgress = Callable[[str], None]
 
 
-async def alone(plan: Plan, peers: Sequence[Peer], progress: ShowProgress) -> tuple[list[Series], list[Series]]:
+async def alone(plan: BenchPlan, peers: Sequence[Peer], progress: ShowProgress) -> tuple[list[Series], list[Series]]:
     """One listener on each transport, in turns with each peer."""
     ours = {transport: Series(f"{transport}, 1 listener") for transport in plan.transports}
     theirs = [Series(peer.name) for peer in peers]
@@ -46,7 +46,7 @@ async def alone(plan: Plan, peers: Sequence[Peer], progress: ShowProgress) -> tu
     return list(ours.values()), theirs
 
 
-async def together(plan: Plan, transport: str, count: int, progress: ShowProgress) -> Series:
+async def together(plan: BenchPlan, transport: str, count: int, progress: ShowProgress) -> Series:
     """All start at the same moment, and each asks for its next sentence when the last has played."""
     series, turns = Series(f"{transport}, {count} listeners"), len(plan.prompts)
 
@@ -64,7 +64,7 @@ async def together(plan: Plan, transport: str, count: int, progress: ShowProgres
     return series
 
 
-async def burst(plan: Plan, transport: str, count: int, progress: ShowProgress) -> Series:
+async def burst(plan: BenchPlan, transport: str, count: int, progress: ShowProgress) -> Series:
     series, texts = Series(f"{transport}, burst of {count}"), itertools.cycle(plan.prompts)
     progress(series.name)
     async with _crowd(plan, transport, count, series) as crowd:
@@ -72,7 +72,7 @@ async def burst(plan: Plan, transport: str, count: int, progress: ShowProgress) 
     return series
 
 
-async def poisson(plan: Plan, transport: str, rate_per_s: float, progress: ShowProgress) -> Series:
+async def poisson(plan: BenchPlan, transport: str, rate_per_s: float, progress: ShowProgress) -> Series:
     """Each caller connects, asks for one sentence and leaves. The times are the same in every run."""
     series, chance = Series(f"{transport}, {rate_per_s:g} callers a second"), random.Random(0)
 
@@ -95,7 +95,7 @@ async def poisson(plan: Plan, transport: str, rate_per_s: float, progress: ShowP
     return series
 
 
-async def held(plan: Plan, transport: str, count: int, progress: ShowProgress, stops_early: bool = True) -> Series:
+async def held(plan: BenchPlan, transport: str, count: int, progress: ShowProgress, stops_early: bool = True) -> Series:
     """Listeners join one by one, and keep asking. If it `stops_early`, the first underrun or failure ends the trial."""
     series, ramp_s = Series(f"{transport}, trial of {count}"), min(RAMP_S, plan.hold_s)
 
@@ -120,7 +120,7 @@ async def held(plan: Plan, transport: str, count: int, progress: ShowProgress, s
 
 
 @contextlib.asynccontextmanager
-async def _crowd(plan: Plan, transport: str, count: int, series: Series) -> AsyncIterator[list[Speak]]:
+async def _crowd(plan: BenchPlan, transport: str, count: int, series: Series) -> AsyncIterator[list[Speak]]:
     """Connects them all, and then times what they do."""
     async with contextlib.AsyncExitStack() as stack:
         crowd = [await stack.enter_async_context(listener(plan, transport, series)) for _ in range(count)]
@@ -138,13 +138,13 @@ async def _play_out(measurement: Measurement) -> None:
     await asyncio.sleep(measurement.listener.lead_s(time.monotonic()))
 
 
-async def _settle(plan: Plan) -> None:
+async def _settle(plan: BenchPlan) -> None:
     if plan.max_audio_s:
         await wait_until_idle(plan.url, plan.api_key)
     await asyncio.sleep(_SETTLE_S)
 
 
-def _cpu_s(plan: Plan) -> tuple[float, float]:
+def _cpu_s(plan: BenchPlan) -> tuple[float, float]:
     """The CPU time that the server has used: in all, and on its event loop's thread."""
     if plan.server_pid is None:
         return 0.0, 0.0

@@ -7,7 +7,7 @@ from voxwire.tools.bench.measure import Measurement
 
 
 @dataclass(frozen=True)
-class Plan:
+class BenchPlan:
     url: str
     transports: tuple[str, ...]  # the first is compared with the peers, and the last is searched for capacity
     prompts: tuple[str, ...]

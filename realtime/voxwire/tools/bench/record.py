@@ -8,7 +8,7 @@ from typing import Any
 
 from voxwire.tools.bench import report
 from voxwire.tools.bench.measure import Measurement
-from voxwire.tools.bench.plan import Plan, Results, Series
+from voxwire.tools.bench.plan import BenchPlan, Results, Series
 
 _FORMAT = 1
 _PLAN_FIELDS = "transports", "rounds", "listeners", "rate_per_s", "burst", "hold_s", "max_audio_s"
@@ -27,7 +27,7 @@ _FIELDS = (
 
 
 def write_json(
-    file: Path, plan: Plan, results: Results, server: Mapping[str, Any], sampling: Mapping[str, Any]
+    file: Path, plan: BenchPlan, results: Results, server: Mapping[str, Any], sampling: Mapping[str, Any]
 ) -> None:
     """A time that never came is null, as is what cannot be known of a server that runs elsewhere."""
     import torch

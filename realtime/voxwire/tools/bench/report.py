@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any
 
 from voxwire.tools.bench.figures import PATCH_S, percentile
-from voxwire.tools.bench.plan import Plan, Results, Series
+from voxwire.tools.bench.plan import BenchPlan, Results, Series
 
 HEADER = ["", "first packet ms p50/95/99", "first sound ms", "total ms p50", "RTF", "underruns", "failures"]
 _LONG_CHARS = 200
@@ -28,7 +28,7 @@ def row(series: Series) -> list[str]:
     ]
 
 
-def conclusions(plan: Plan, results: Results) -> Iterator[str]:
+def conclusions(plan: BenchPlan, results: Results) -> Iterator[str]:
     ours = results.alone[0]
     for peer in results.peers:
         yield f"First packet: {first_packet_ratio(ours, peer):.2f}× sooner than {peer.name}."

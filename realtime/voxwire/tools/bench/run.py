@@ -8,14 +8,14 @@ from voxwire.tools.bench import loads
 from voxwire.tools.bench.figures import MAX_P95_S, percentile, search_capacity
 from voxwire.tools.bench.listeners import listener
 from voxwire.tools.bench.peers import Peer, measure_peer
-from voxwire.tools.bench.plan import Plan, Results, Series
+from voxwire.tools.bench.plan import BenchPlan, Results, Series
 
 _MAX_GUESS = 64
 _SHARING_GAIN = 1.2  # of many streams over one, at least
 
 
 def run_plan(
-    plan: Plan,
+    plan: BenchPlan,
     peers: Sequence[Peer],
     direct: Peer | None,
     peer_throughput: Callable[[], dict[str, float]] | None,
@@ -54,7 +54,7 @@ def holds(series: Series) -> bool:
     return is_smooth and percentile((m.first_packet_s for m in series.measurements), 95) <= MAX_P95_S
 
 
-async def _warm_up(plan: Plan) -> None:
+async def _warm_up(plan: BenchPlan) -> None:
     """Also prepares a stored voice, and stops the run at once if the server takes none of its requests."""
     for transport in plan.transports:
         async with listener(plan, transport, Series("")) as speak:

@@ -5,8 +5,8 @@ from html import escape
 from pathlib import Path
 
 from voxwire.audio.wav import generated_wav
+from voxwire.tools.evaluation.recorder import SpokenItem
 from voxwire.tools.evaluation.scores import HEADER, Run, Score, rows
-from voxwire.tools.evaluation.takes import Take
 
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>voxwire eval</title><style>
@@ -17,16 +17,16 @@ td, th { padding: .3rem .7rem; border-bottom: 1px solid #8884; text-align: left;
 </style>"""
 
 
-def write_folder(folder: Path, run: Run, takes: Sequence[Take]) -> None:
-    """`takes` are in the order of the run's scores."""
+def write_folder(folder: Path, run: Run, recordings: Sequence[SpokenItem]) -> None:
+    """`recordings` are in the order of the run's scores."""
     lines = [_HEAD, f"<h1>{escape(run.model or 'The server')}, as {escape(run.whisper)} heard it</h1>"]
     lines += ["<table>", _row(HEADER, "th"), *(_row(cells) for cells in rows(run)), "</table>"]
     lines += [f"<p>Skipped {escape(name)}: {escape(reason)}</p>" for name, reason in run.skipped.items()]
     lines += ["<table>", _row(["", "Text", "Heard", "Faults", "Listen"], "th")]
-    for score, take in sorted(zip(run.scores, takes, strict=True), key=lambda pair: pair[0].number):
+    for score, recording in sorted(zip(run.scores, recordings, strict=True), key=lambda pair: pair[0].number):
         name, player = f"{score.number:03}-{score.condition.replace(' ', '-')}.wav", ""
-        if take.pcm:
-            (folder / name).write_bytes(generated_wav(take.pcm, take.sample_rate))
+        if recording.pcm:
+            (folder / name).write_bytes(generated_wav(recording.pcm, recording.sample_rate))
             player = f'<audio controls preload="none" src="{name}"></audio>'
         cells = _cells([f"{score.group}, {score.condition}", score.text, score.heard, flaws := _flaws(score)])
         lines.append(f'<tr class="{"flawed" if flaws else ""}">{cells}<td>{player}</td></tr>')

@@ -12,11 +12,11 @@ from voxwire.backends.base import Options, Patch, Voice
 from voxwire.backends.voxcpm2.backend import VoxStream
 from voxwire.base.memory import peak_memory_mb, settle_collector
 from voxwire.config.sections import EngineConfig
-from voxwire.tools.bench.callers import Callers, Outcome, Request, Script, poisson_times_s, ramp_times_s
+from voxwire.tools.bench.callers import Callers, Outcome, Script, TimedRequest, poisson_times_s, ramp_times_s
 from voxwire.tools.bench.engine_server import EngineServer, RealClock
 from voxwire.tools.bench.figures import HOLD_S, RAMP_S, percentile, search_capacity
 from voxwire.tools.bench.prompts import PROMPTS
-from voxwire.tools.gpu_check.model import Speaker, Subject, noise_clip, start_up_findings
+from voxwire.tools.gpu_check.model import SpeechLengthBackend, Subject, noise_clip, start_up_findings
 from voxwire.tools.gpu_check.runner import Finding
 
 _ANCHORS = [Voice(f"anchor {seed}", reference=noise_clip(4.5, seed)) for seed in range(4)]
@@ -46,7 +46,7 @@ class Loads:
         return self.hold_s or min(HOLD_S, max(_MIN_HOLD_S, each_s - RAMP_S, each_s / 2))
 
 
-class _SlowStarter(Speaker):
+class _SlowStarter(SpeechLengthBackend):
     """Real weights may begin a sentence with silence, and random ones never do. This one silences its first patches."""
 
     silent_patches = 0
@@ -170,9 +170,9 @@ def _measure_alone(server: EngineServer) -> Iterator[Finding]:
     )
 
 
-def _alone(server: EngineServer, script: Script) -> Request:
+def _alone(server: EngineServer, script: Script) -> TimedRequest:
     """One caller, who hangs up after a few packets."""
-    server.speak(request := Request(script.text, server.clock.now_s, lambda _: None, voice=script.voice))
+    server.speak(request := TimedRequest(script.text, server.clock.now_s, lambda _: None, voice=script.voice))
     while len(request.arrivals_s) < _ALONE_PACKETS and math.isfinite(wake_s := server.run_once()):
         server.clock.wait_until(wake_s)
     heard = replace(request, arrivals_s=list(request.arrivals_s))
@@ -214,10 +214,10 @@ def _load_finding(name: str, outcome: Outcome, **load: float) -> Finding:
     return Finding(text, load | times | {"utterances": len(requests), "stuttered": stuttered, "refused": refused})
 
 
-def _first_packet_ms(requests: Iterable[Request], percent: float) -> float:
+def _first_packet_ms(requests: Iterable[TimedRequest], percent: float) -> float:
     return 1000 * percentile((r.arrivals_s[0] - r.asked_at_s if r.arrivals_s else None for r in requests), percent)
 
 
-def _first_sound_ms(requests: Iterable[Request], percent: float) -> float:
+def _first_sound_ms(requests: Iterable[TimedRequest], percent: float) -> float:
     waits_s = (None if r.first_sound_at_s is None else r.first_sound_at_s - r.asked_at_s for r in requests)
     return 1000 * percentile(waits_s, percent)

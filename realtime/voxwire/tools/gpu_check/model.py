@@ -55,7 +55,7 @@ class Subject:
         return assemble(self.networks(), tokenize, self.config, self.slots, "random weights")
 
 
-class Speaker(VoxCPM2Backend):
+class SpeechLengthBackend(VoxCPM2Backend):
     """Random weights never stop, so this ends each sentence at the length that speech would have."""
 
     def __init__(self, backend: VoxCPM2Backend, config: VoxCPM2Config, passes: Passes | None = None) -> None:

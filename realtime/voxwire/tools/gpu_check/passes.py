@@ -20,7 +20,7 @@ from voxwire.backends.voxcpm2.passes import Bucket, Capture, Passes, ReplayedPas
 from voxwire.config.sections import FusionName, VoxCPM2Config
 from voxwire.text.segments import Segment
 from voxwire.tools.bench.random_model import tokenize
-from voxwire.tools.gpu_check.model import Speaker, Subject, noise_clip, start_up_findings
+from voxwire.tools.gpu_check.model import SpeechLengthBackend, Subject, noise_clip, start_up_findings
 from voxwire.tools.gpu_check.runner import Finding
 
 _STREAMS = 1, 8, 32, 128
@@ -126,7 +126,7 @@ def _pass_times_ms(
 ) -> dict[str, float]:
     """The median time of each pass, while `count` streams read a prompt and then speak together."""
     timed = _TimedPasses(passes or backend.runtime.passes, backend.runtime.link.wait)
-    speaker = Speaker(backend, config, timed)
+    speaker = SpeechLengthBackend(backend, config, timed)
     rounds, patches = _CUDA_REPEATS if backend.networks.device.type == "cuda" else _CPU_REPEATS
     for round_ in range(rounds):
         streams = _prefilled(speaker, count, voice or Voice())

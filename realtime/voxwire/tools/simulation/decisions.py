@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import astuple
 
 from voxwire.backends.base import Patch
-from voxwire.tools.bench.callers import Request
+from voxwire.tools.bench.callers import TimedRequest
 from voxwire.tools.bench.engine_server import EngineServer
 from voxwire.tools.bench.prompts import PROMPTS
-from voxwire.tools.simulation.device import Device, StepCosts, Stream
+from voxwire.tools.simulation.device import Device, SimulatedStream, StepCosts
 
 _DECISIONS = 300
 _ENDLESS = " ".join(PROMPTS)
@@ -18,7 +18,7 @@ _SPEED_UP = 5  # or that many streams would not be admitted
 class _Timed(Device):
     stepped_at_s = 0.0
 
-    def step(self, streams: Sequence[Stream]) -> list[Patch]:
+    def step(self, streams: Sequence[SimulatedStream]) -> list[Patch]:
         self.stepped_at_s = time.perf_counter()
         return super().step(streams)
 
@@ -32,12 +32,12 @@ def decision_times_s(streams: int) -> list[float]:
     server, times_s = EngineServer(device, device), []
     settled_at_s = device.now_s + 1
     for _ in range(streams):
-        server.speak(Request(_ENDLESS, device.now_s, lambda _: None))
+        server.speak(TimedRequest(_ENDLESS, device.now_s, lambda _: None))
     while server.engine.occupancy().streams < streams or device.now_s < settled_at_s:
         server.run_once()
     for index in range(_DECISIONS):
         if index % 3 == 0:
-            server.speak(Request("Hi.", device.now_s, lambda _: None))
+            server.speak(TimedRequest("Hi.", device.now_s, lambda _: None))
         started_s = time.perf_counter()
         server.run_once()
         times_s.append(device.stepped_at_s - started_s)

@@ -47,13 +47,13 @@ class StepCosts:
 
 
 @dataclass(eq=False, slots=True)
-class Stream:
+class SimulatedStream:
     tokens: int
     patches_left: int
     next_work: Work
 
 
-class Device(Backend[Any, Stream]):
+class Device(Backend[Any, SimulatedStream]):
     """A backend, and the clock that it moves."""
 
     capabilities = Capabilities("simulated", "simulated", round(_SAMPLES.size / PATCH_S), _SLOTS, ("default",))
@@ -71,11 +71,11 @@ class Device(Backend[Any, Stream]):
     def prepare_voice(self, voice: Voice) -> None:
         return None
 
-    def open(self, segment: Segment, voice: None, options: Options, lead_s: float = 0.0) -> Stream:
+    def open(self, segment: Segment, voice: None, options: Options, lead_s: float = 0.0) -> SimulatedStream:
         tokens = round(len(segment.spoken.split()) * _TOKENS_PER_WORD)
-        return Stream(tokens, patches_of(segment.spoken), Work(self._prefill, tokens))
+        return SimulatedStream(tokens, patches_of(segment.spoken), Work(self._prefill, tokens))
 
-    def step(self, streams: Sequence[Stream]) -> list[Patch]:
+    def step(self, streams: Sequence[SimulatedStream]) -> list[Patch]:
         if streams[0].next_work.kind == self._prefill:
             self.now_s += self.costs.prefill_s(len(streams), sum(stream.tokens for stream in streams))
             for stream in streams:
@@ -87,5 +87,5 @@ class Device(Backend[Any, Stream]):
         more, last = Patch(_SAMPLES), Patch(_SAMPLES, last=True)
         return [more if stream.patches_left else last for stream in streams]
 
-    def close(self, stream: Stream) -> None:
+    def close(self, stream: SimulatedStream) -> None:
         return None

@@ -5,8 +5,8 @@ from collections import deque
 
 from voxwire.backends.base import Options
 from voxwire.text.segments import Segment
-from voxwire.tools.bench.callers import Request
-from voxwire.tools.simulation.device import MAX_BATCH, Device, Stream
+from voxwire.tools.bench.callers import TimedRequest
+from voxwire.tools.simulation.device import MAX_BATCH, Device, SimulatedStream
 
 _OPTIONS = Options(seed=0)
 
@@ -17,10 +17,10 @@ class FirstComeFirstServed:
     def __init__(self, max_running: int = MAX_BATCH) -> None:
         self.clock = self.device = Device()
         self._max_running = max_running
-        self._waiting: deque[Request] = deque()
-        self._running: dict[Request, Stream] = {}
+        self._waiting: deque[TimedRequest] = deque()
+        self._running: dict[TimedRequest, SimulatedStream] = {}
 
-    def speak(self, request: Request) -> None:
+    def speak(self, request: TimedRequest) -> None:
         self._waiting.append(request)
 
     def run_once(self) -> float:

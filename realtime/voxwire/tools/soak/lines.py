@@ -13,7 +13,7 @@ import websockets
 from websockets.asyncio.client import ClientConnection
 
 from voxwire.client import _authorization, _stream_url
-from voxwire.tools.bench.call import Call, calling
+from voxwire.tools.bench.call import CallClient, calling
 
 _SMALL_BUFFER_BYTES = 4096  # so that a client that stops reading is soon felt
 
@@ -21,7 +21,7 @@ _SMALL_BUFFER_BYTES = 4096  # so that a client that stops reading is soon felt
 class Line:
     """A WebSocket, by itself or in control of a call. A call's own data channel carries its messages."""
 
-    def __init__(self, socket: ClientConnection, call: Call | None) -> None:
+    def __init__(self, socket: ClientConnection, call: CallClient | None) -> None:
         self._socket, self._call = socket, call
         self.asked: list[str] = []
         self.answers = Counter[str]()

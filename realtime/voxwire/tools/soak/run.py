@@ -23,7 +23,7 @@ from voxwire.tools.bench.figures import RAMP_S, search_capacity
 from voxwire.tools.bench.listeners import http_client, listener
 from voxwire.tools.bench.loads import ShowProgress
 from voxwire.tools.bench.measure import Measurement
-from voxwire.tools.bench.plan import Plan, Series
+from voxwire.tools.bench.plan import BenchPlan, Series
 from voxwire.tools.bench.process import running_server
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.bench.run import holds
@@ -59,13 +59,13 @@ def overload(flags: Sequence[str], hold_s: float, queue_timeout_s: float, progre
 
 
 @contextlib.contextmanager
-def _own_server(flags: Sequence[str], settings: dict[str, object]) -> Iterator[Plan]:
+def _own_server(flags: Sequence[str], settings: dict[str, object]) -> Iterator[BenchPlan]:
     variables = {f"VOXWIRE_{name}": json.dumps(value) for name, value in settings.items()} | {"VOXWIRE_API_KEY": ""}
     with tempfile.TemporaryDirectory() as data, running_server([*flags, f"--data-dir={data}"], variables) as server:
-        yield Plan(server.url, TRANSPORTS, tuple(PROMPTS), server_pid=server.pid)
+        yield BenchPlan(server.url, TRANSPORTS, tuple(PROMPTS), server_pid=server.pid)
 
 
-async def _soak(plan: Plan, rough_key: str, listeners: int, progress: ShowProgress) -> list[Check]:
+async def _soak(plan: BenchPlan, rough_key: str, listeners: int, progress: ShowProgress) -> list[Check]:
     until_s, server, rss_mb = time.monotonic() + plan.hold_s, psutil.Process(plan.server_pid), list[float]()
     stolen = list[float]()  # A virtual machine's host can cause underruns that no server could prevent.
 
@@ -107,7 +107,7 @@ async def _soak(plan: Plan, rough_key: str, listeners: int, progress: ShowProgre
     ]
 
 
-async def _flood(plan: Plan, capacity: int, queue_timeout_s: float, progress: ShowProgress) -> list[Check]:
+async def _flood(plan: BenchPlan, capacity: int, queue_timeout_s: float, progress: ShowProgress) -> list[Check]:
     progress(f"{_OVERLOAD * capacity} listeners")
     from_s = time.monotonic() + 2 * RAMP_S
     heard = await _listen(plan, ["websocket"] * (_OVERLOAD * capacity), until_s := from_s + plan.hold_s)
@@ -130,7 +130,7 @@ async def _flood(plan: Plan, capacity: int, queue_timeout_s: float, progress: Sh
     ]
 
 
-async def _listen(plan: Plan, transports: list[str], until_s: float) -> list[Measurement]:
+async def _listen(plan: BenchPlan, transports: list[str], until_s: float) -> list[Measurement]:
     """Each asks for its next sentence when the last has played, or been refused."""
     heard: list[Measurement] = []
 
@@ -152,7 +152,7 @@ async def _listen(plan: Plan, transports: list[str], until_s: float) -> list[Mea
     return heard
 
 
-async def _when_idle(plan: Plan) -> dict[str, float]:
+async def _when_idle(plan: BenchPlan) -> dict[str, float]:
     """The metrics by name, and `internal` for the errors of that code."""
     give_up_at_s = time.monotonic() + 2 * _PEER_TIMEOUT_S
     async with http_client(plan.api_key) as http:

@@ -37,7 +37,7 @@ _WATCHED = (
 
 
 @dataclass(frozen=True)
-class Call:
+class TracedCall:
     inputs: list[Any]  # positional, then named
     named: dict[str, Any]
     output: Any
@@ -48,7 +48,7 @@ class Trace:
     case: Case
     max_patches: int
     audio: Samples
-    calls: dict[str, list[Call]]
+    calls: dict[str, list[TracedCall]]
 
     def inputs(self, name: str) -> list[Tensor]:
         return [call.inputs[0] for call in self.calls[name]]
@@ -58,12 +58,14 @@ class Trace:
 
 
 def trace_reference(model: Any, case: Case, max_patches: int) -> Trace:
-    calls: dict[str, list[Call]] = defaultdict(list)
+    calls: dict[str, list[TracedCall]] = defaultdict(list)
 
     def recording(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def record(*positional: Any, **named: Any) -> Any:
             output = function(*positional, **named)
-            calls[name].append(Call([*positional, *named.values()], named, None if name == "_inference" else output))
+            calls[name].append(
+                TracedCall([*positional, *named.values()], named, None if name == "_inference" else output)
+            )
             return output
 
         return record

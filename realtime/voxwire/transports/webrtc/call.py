@@ -108,8 +108,8 @@ class Call:
                     _log.info("call session=%s ended: %s", self._session.id, cause)
                     break
                 self._send_replies()
-                if self._session.lease.over.done():
-                    self._broadcast(error_event(self._session.lease.over.result()))
+                if self._session.lifetime.over.done():
+                    self._broadcast(error_event(self._session.lifetime.over.result()))
                     await asyncio.sleep(_WATCH_S)  # Closing the peer drops what a data channel has not sent.
                     break
                 with contextlib.suppress(TimeoutError):

@@ -7,14 +7,14 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from voxwire.backends.voxcpm2.kernels import DEPTHWISE_TAPS, Depthwise, Framing, History
+from voxwire.backends.voxcpm2.kernels import DEPTHWISE_TAPS, ConvHistory, Depthwise, Framing
 
 _LANES, _OUTPUTS_PER_LANE = 256, 8
 _WINDOW_ELEMENTS = 1024
 _NO_SNAKE = None, None
 
 
-def depthwise(x: Tensor, branch: Tensor | None, history: History, layer: Depthwise) -> tuple[Tensor, Tensor]:
+def depthwise(x: Tensor, branch: Tensor | None, history: ConvHistory, layer: Depthwise) -> tuple[Tensor, Tensor]:
     streams, time, channels = x.shape
     branch, total = (None, None) if branch is None else (branch.contiguous(), x.new_empty(x.shape))
     out, hop = x.new_empty(x.shape), layer.dilation * channels
@@ -27,7 +27,7 @@ def depthwise(x: Tensor, branch: Tensor | None, history: History, layer: Depthwi
     return x if total is None else total, out
 
 
-def windows(x: Tensor, branch: Tensor | None, history: History, layer: Framing) -> Tensor:
+def windows(x: Tensor, branch: Tensor | None, history: ConvHistory, layer: Framing) -> Tensor:
     streams, time, channels = x.shape
     span, hop = layer.taps * channels, layer.stride * channels
     out, branch = x.new_empty(streams, time // layer.stride, span), None if branch is None else branch.contiguous()

@@ -22,12 +22,12 @@ _GAINS = 0.3, 0.45, 0.7
 
 
 @dataclass(eq=False, slots=True)
-class _Stream:
+class _RecordedStream:
     samples: Samples  # those that are still to come
     next_work: Work = _PREFILL
 
 
-class WaitingDevice(Backend[None, _Stream]):
+class WaitingDevice(Backend[None, _RecordedStream]):
     """Like VoxCPM2, it takes a step to read each sentence, gives no word times, and needs its voices anchored."""
 
     capabilities = Capabilities(
@@ -55,17 +55,17 @@ class WaitingDevice(Backend[None, _Stream]):
     def prepare_voice(self, voice: Voice) -> None:
         return None
 
-    def open(self, segment: Segment, voice: None, options: Options, lead_s: float = 0.0) -> _Stream:
+    def open(self, segment: Segment, voice: None, options: Options, lead_s: float = 0.0) -> _RecordedStream:
         """A text that was not recorded gets the recording that is nearest to it in length."""
         text = segment.text
         if text not in self._recordings:
             text = min(self._recordings, key=lambda recorded: abs(len(recorded) - len(segment.text)))
-        return _Stream(self._recordings[text][(options.seed + segment.index) % len(_GAINS)])
+        return _RecordedStream(self._recordings[text][(options.seed + segment.index) % len(_GAINS)])
 
-    def step(self, streams: Sequence[_Stream]) -> list[Patch]:
+    def step(self, streams: Sequence[_RecordedStream]) -> list[Patch]:
         return self.launch(streams)()
 
-    def launch(self, streams: Sequence[_Stream]) -> Callable[[], list[Patch]]:
+    def launch(self, streams: Sequence[_RecordedStream]) -> Callable[[], list[Patch]]:
         done_at_s = time.monotonic() + step_s(len(streams))
 
         def finish() -> list[Patch]:
@@ -74,11 +74,11 @@ class WaitingDevice(Backend[None, _Stream]):
 
         return finish
 
-    def close(self, stream: _Stream) -> None:
+    def close(self, stream: _RecordedStream) -> None:
         return None
 
 
-def _next_patch(stream: _Stream) -> Patch:
+def _next_patch(stream: _RecordedStream) -> Patch:
     if stream.next_work is _PREFILL:
         stream.next_work = _PATCH
         return Patch(NO_SAMPLES)

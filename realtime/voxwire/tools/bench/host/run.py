@@ -19,7 +19,7 @@ from voxwire.tools.bench import loads
 from voxwire.tools.bench.figures import PATCH_S
 from voxwire.tools.bench.host.speech import UTTERANCES, save_recordings
 from voxwire.tools.bench.host.steps import FIXED_S, PER_STREAM_S
-from voxwire.tools.bench.plan import Plan, Series
+from voxwire.tools.bench.plan import BenchPlan, Series
 from voxwire.tools.bench.process import RunningServer, running_program
 
 
@@ -47,7 +47,7 @@ def measure_host(
     gc.freeze()  # A long collection in this process would count as its listeners' underruns.
 
     def hold(server: RunningServer, name: str, texts: tuple[str, ...], **options: bool) -> Series:
-        plan = Plan(server.url, ("websocket",), texts, hold_s=hold_s, options=options, server_pid=server.pid)
+        plan = BenchPlan(server.url, ("websocket",), texts, hold_s=hold_s, options=options, server_pid=server.pid)
         with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
             series = runner.run(loads.held(plan, "websocket", listeners, progress, stops_early=False))
         return replace(series, name=f"{name}, {listeners} listeners")

@@ -4,14 +4,16 @@ import asyncio
 
 from voxwire.access.accounts import Account
 from voxwire.base.errors import RequestError
-from voxwire.session.roster import Roster
+from voxwire.session.registry import SessionRegistry
 
 _PLAYOUT_S = 0.25  # what a client may hold beyond the playback clock
 
 
-class Lease:
-    def __init__(self, account: Account, roster: Roster, idle_timeout_s: float) -> None:
-        self._account, self._roster, self._idle_timeout_s = account, roster, idle_timeout_s
+class Lifetime:
+    """Ends a session that is idle, or whose server is shutting down, and charges its key while it speaks."""
+
+    def __init__(self, account: Account, registry: SessionRegistry, idle_timeout_s: float) -> None:
+        self._account, self._registry, self._idle_timeout_s = account, registry, idle_timeout_s
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._is_speaking = False
@@ -20,7 +22,7 @@ class Lease:
 
     def admit(self, chars: int, now_s: float) -> None:
         if self.over.done() or not self.is_midway:
-            self._roster.check_open()
+            self._registry.check_open()
             self._account.characters.check(now_s)
         if not self._is_speaking:
             self._account.streams.check()
@@ -41,8 +43,8 @@ class Lease:
             self._timer.cancel()
         if is_speaking or self.over.done():
             return
-        if self._roster.closing and not self.is_midway:
-            self._timer = self._loop.call_later(lead_s + _PLAYOUT_S, self.end, self._roster.closing)
+        if self._registry.closing and not self.is_midway:
+            self._timer = self._loop.call_later(lead_s + _PLAYOUT_S, self.end, self._registry.closing)
         else:
             error = RequestError("timeout", f"the session was idle for {self._idle_timeout_s:g} s; connect again")
             self._timer = self._loop.call_later(lead_s + self._idle_timeout_s, self.end, error)

@@ -5,16 +5,18 @@ import contextlib
 from functools import partial
 
 from voxwire.base.threads import call_on
-from voxwire.library.request import Request
-from voxwire.library.speaker import Call, Speaker
+from voxwire.library.request import SpeechCallOptions
+from voxwire.library.speaker import Speaker, SpeechCall
 
 
-class Reading:
-    def __init__(self, loop: asyncio.AbstractEventLoop, speaker: Speaker, text: str | None, request: Request) -> None:
+class StreamedCall:
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, speaker: Speaker, text: str | None, request: SpeechCallOptions
+    ) -> None:
         """With no `text`, it comes through `append`."""
         self._loop, self._stack = loop, contextlib.AsyncExitStack()
         self._open = partial(speaker.call, text or "", request, more=text is None)
-        self._call: Call | None = None
+        self._call: SpeechCall | None = None
         self._early: list[str | BaseException | None] = []  # only while the voice is being fetched
         self._pulling: asyncio.Task[bytes] | None = None
         self._closing: asyncio.Task[None] | None = None

@@ -19,7 +19,7 @@ _CANNOT = 400, 422, 501
 
 
 @dataclass
-class Take:
+class SpokenItem:
     item: Item
     condition: str
     pcm: bytes = b""
@@ -35,22 +35,24 @@ class Recorder:
 
     async def record(
         self, items: Sequence[Item], condition: str, at_once: int, progress: Callable[[str], None]
-    ) -> list[Take]:
+    ) -> list[SpokenItem]:
         if self._reference is None and any(item.group == "cloning" for item in items):
-            source = await self._take(ITEMS[0], condition)  # The server's own voice, so that nobody's is borrowed.
+            source = await self._record_item(
+                ITEMS[0], condition
+            )  # The server's own voice, so that nobody's is borrowed.
             self._reference = (
                 "data:audio/wav;base64," + base64.b64encode(wav_bytes(source.pcm, source.sample_rate)).decode()
             )
         turn = asyncio.Semaphore(at_once)
 
-        async def take(item: Item) -> Take:
+        async def record_in_turn(item: Item) -> SpokenItem:
             async with turn:
                 progress(f"speaking, {condition}: {items.index(item) + 1}/{len(items)}")
-                return await self._take(item, condition)
+                return await self._record_item(item, condition)
 
-        return await asyncio.gather(*map(take, items))
+        return await asyncio.gather(*map(record_in_turn, items))
 
-    async def _take(self, item: Item, condition: str) -> Take:
+    async def _record_item(self, item: Item, condition: str) -> SpokenItem:
         special = {"instructions": item.description, "ref_audio": self._reference if item.group == "cloning" else None}
         special = {name: value for name, value in special.items() if value}
         body = {"voice": "default", "seed": item.number, **self._fields, **special}
@@ -58,14 +60,14 @@ class Recorder:
             response = await self._client.post(self._url, json=_DIALECT.body(item.text, body))
             if not response.is_success:
                 reason = f"HTTP {response.status_code}: {refusal_reason(response.content)}"
-                return Take(
+                return SpokenItem(
                     item, condition, error=reason, is_unsupported=bool(special) and response.status_code in _CANNOT
                 )
             if ignored := [name for name in special if name in response.headers.get("X-Ignored", "")]:
-                return Take(item, condition, error=f"the model ignores {ignored[0]}", is_unsupported=True)
+                return SpokenItem(item, condition, error=f"the model ignores {ignored[0]}", is_unsupported=True)
             pcm = to_s16le((reader := AudioReader()).push(response.content))
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-            return Take(item, condition, error=f"{self._url}: {str(error) or type(error).__name__}")
+            return SpokenItem(item, condition, error=f"{self._url}: {str(error) or type(error).__name__}")
         if not pcm:
-            return Take(item, condition, error="the response holds no audio")
-        return Take(item, condition, pcm, reader.sample_rate)
+            return SpokenItem(item, condition, error="the response holds no audio")
+        return SpokenItem(item, condition, pcm, reader.sample_rate)

@@ -10,7 +10,7 @@ _FAREWELL_S = 1.0  # for the last events to be sent
 _SHUTTING_DOWN = "the server is shutting down; connect again"
 
 
-class Member(Protocol):
+class OpenSession(Protocol):
     @property
     def is_heard(self) -> bool: ...
 
@@ -19,9 +19,11 @@ class Member(Protocol):
     def abort(self, error: RequestError) -> None: ...
 
 
-class Roster:
+class SessionRegistry:
+    """Knows every open session, so that a shutdown can wait for them or end them."""
+
     def __init__(self) -> None:
-        self.sessions = set[Member]()
+        self.sessions = set[OpenSession]()
         self.ended = 0  # how many sessions have left
         self.closing: RequestError | None = None  # once set, it refuses whatever is new
         self._is_empty = asyncio.Event()
@@ -34,7 +36,7 @@ class Roster:
         if self.closing:
             raise RequestError("overloaded", self.closing.message)
 
-    def leave(self, session: Member) -> None:
+    def leave(self, session: OpenSession) -> None:
         self.sessions.discard(session)
         self.ended += 1
         if not self.sessions:
