@@ -9,7 +9,7 @@ from voxwire import SpeechOptions, Synthesizer, client, load
 from voxwire.config import Config
 from voxwire.integrations.livekit import TTS
 from voxwire.library.request import SpeechCallOptions
-from voxwire.session.messages import UtteranceOptions
+from voxwire.session.commands import UtteranceOptions
 
 PROGRAM = """
 from client import Client

@@ -6,6 +6,7 @@ import logging
 import tempfile
 from collections import Counter
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -14,13 +15,15 @@ from tests.doubles import FakeBackend, levels
 from voxwire.access.accounts import Account, Caller
 from voxwire.base.throttle import Throttle
 from voxwire.config import Config, KeyLimits
+from voxwire.dialects.native import NativeConversation
 from voxwire.engine.core import Engine
 from voxwire.engine.warm_up import warm_up
 from voxwire.monitoring.metrics import Metrics
 from voxwire.session.service import Service
-from voxwire.session.session import Session
 from voxwire.voices.files import open_files
 from voxwire.voices.library import Library
+
+pytestmark = pytest.mark.computing
 
 CLIENTS, IDS = st.integers(0, 2), st.sampled_from("abcd")
 TEXTS = st.lists(st.sampled_from(["1 ", "2 ", "3. ", "4! ", "CRASH ", "NAN ", " "]), max_size=5).map("".join)
@@ -40,17 +43,19 @@ CONFIG = Config.model_validate(
 
 class Client:
     def __init__(self, service, account):
-        self.session = Session(service, Caller(account, "request", "websocket"))
+        self.conversation = NativeConversation(service, Caller(account, "request", "websocket"))
+        self.session = self.conversation.session
         self.texts, self.audio, self.is_open = {}, {}, {}
         self.dones, self.speaking, self.unanswered_cancels = Counter(), None, 0
 
     def send(self, type_, **fields):
-        self.session.receive(json.dumps({"type": type_, **fields}))
+        self.conversation.receive(json.dumps({"type": type_, **fields}))
 
     def read(self, count):
         for _ in range(count):
-            if (output := self.session.take()) is None:
+            if (frame := self.conversation.take()) is None:
                 return
+            output = json.loads(frame) if isinstance(frame, str) else frame
             if isinstance(output, bytes):
                 self.audio[self.speaking] += output
             elif output["type"] == "start":

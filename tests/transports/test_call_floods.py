@@ -9,7 +9,7 @@ import pytest
 
 from tests.serving import eventually, wire
 from voxwire.base.throttle import Allowance, Throttle
-from voxwire.session.session import Session
+from voxwire.dialects.native import NativeConversation
 from voxwire.tools.bench.call import calling
 from voxwire.transports.webrtc import ice
 
@@ -37,8 +37,10 @@ def may_go_on(monkeypatch):
 
 @pytest.fixture
 def received(monkeypatch):
-    frames, receive = [], Session.receive
-    monkeypatch.setattr(Session, "receive", lambda session, frame: frames.append(frame) or receive(session, frame))
+    frames, receive = [], NativeConversation.receive
+    monkeypatch.setattr(
+        NativeConversation, "receive", lambda session, frame: frames.append(frame) or receive(session, frame)
+    )
     return frames
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from voxwire.base.errors import RequestError
 
+JsonObject = dict[str, Any]
+
 MAX_DEPTH, MAX_VALUES = 32, 10_000
 _BRACKET = re.compile(r"[][{}]")
 

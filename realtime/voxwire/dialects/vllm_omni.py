@@ -4,25 +4,26 @@ import asyncio
 import base64
 import contextlib
 import itertools
+import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from starlette.websockets import WebSocket
 
+from voxwire.base.bounded_json import JsonObject
 from voxwire.base.errors import RequestError, quoted
 from voxwire.base.throttle import Allowance
 from voxwire.dialects.openai.context import Context
 from voxwire.dialects.openai.requests import SocketSettings, json_object, parse
 from voxwire.dialects.openai.synthesis import PARTIAL_AUDIO, Plan, Synthesis
-from voxwire.session.messages import Event, error_event
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 from voxwire.text.description import may_yet_describe
 from voxwire.text.segmenter import Piece, Segmenter
 from voxwire.text.surrogates import SurrogateJoiner
 from voxwire.transports.http import UtteranceFailed
-from voxwire.transports.websocket import dismiss, refuse, send_within, until_one_ends
+from voxwire.transports.websocket import dismiss, error_event, refuse, send_within, until_one_ends
 
 _FRAME_BYTES = 512 * 1024  # clients commonly refuse frames over 1 MiB
 _LAST_EVENTS_S = 0.1  # for those that end the sentence under way
@@ -94,11 +95,11 @@ class _Input:
 class _Chunks:
     """Makes the `audio.chunk` events of one sentence."""
 
-    def __init__(self, synthesis: Synthesis, place: Event, sample_rate: int) -> None:
+    def __init__(self, synthesis: Synthesis, place: JsonObject, sample_rate: int) -> None:
         self._synthesis, self._place, self._sample_rate = synthesis, place, sample_rate
         self._ids, self._end_ms = itertools.count(), 0
 
-    def event(self, piece: bytes) -> Event:
+    def event(self, piece: bytes) -> JsonObject:
         """Its span is the audio that has been made since the last chunk."""
         start_ms, self._end_ms = self._end_ms, round(1000 * self._synthesis.audio_s)
         return {
@@ -153,7 +154,7 @@ class _Conversation:
             self._service.metrics.count_error("websocket", error.code)
         await self._send(error_event(error) | (PARTIAL_AUDIO if follows_audio else {}))
 
-    async def _handle(self, message: Event) -> None:
+    async def _handle(self, message: JsonObject) -> None:
         match message.get("type"):
             case "session.config":
                 self._config = None  # After a refusal, the old voice must not speak in its place.
@@ -221,7 +222,7 @@ class _Conversation:
         self._session.refresh()
         return count
 
-    async def _speak(self, text: _Input, sentence: str, place: Event) -> None:
+    async def _speak(self, text: _Input, sentence: str, place: JsonObject) -> None:
         plan, total_bytes, has_failed = text.plan, 0, False
         start = {
             "sentence_text": sentence,
@@ -245,8 +246,9 @@ class _Conversation:
             await self._report(error, follows_audio=total_bytes > 0)
         await self._send({"type": "audio.done", **place, "total_bytes": total_bytes, "error": has_failed})
 
-    async def _send(self, output: Event | bytes) -> None:
-        await send_within(self._socket, output, self._context.send_timeout_s)
+    async def _send(self, output: JsonObject | bytes) -> None:
+        frame = output if isinstance(output, bytes) else json.dumps(output)
+        await send_within(self._socket, frame, self._context.send_timeout_s)
 
 
 async def _whole(synthesis: Synthesis) -> AsyncIterator[bytes]:

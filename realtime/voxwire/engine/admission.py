@@ -11,7 +11,7 @@ from voxwire.base.errors import RequestError
 from voxwire.base.shares import is_within_share
 from voxwire.config.sections import EngineConfig
 from voxwire.engine.costs import CostModel
-from voxwire.engine.job import Job
+from voxwire.engine.job import Job, JobState
 
 _MAX_SETUP_SHARE = 0.5  # callers who hang up early raise the measured set-up cost without bound
 _FULL_AFTER_S = 0.5  # a shorter wait is only a ripple
@@ -66,7 +66,7 @@ class Admission:
 
     def request(self, job: Job, now_s: float) -> None:
         """The job has text, and needs a slot."""
-        if job.queue_s is None:
+        if job.state is JobState.NEW:
             limit = self._config.max_waiting
             if len(self.waiting) >= limit or not self._has_share(job, self.waiting, limit):
                 raise RequestError("overloaded", f"{len(self.waiting)} utterances are waiting already; try again later")
@@ -95,7 +95,7 @@ class Admission:
         for job in self._in_turn(reserved | background, now_s):
             if len(self.running) >= self._slots:
                 break
-            is_new = job.queue_s is None
+            is_new = job.state is JobState.NEW
             if is_new and (job.owner in over_share or not self._has_share(job, self.running, self._slots)):
                 over_share.add(job.owner)
                 continue
@@ -121,8 +121,8 @@ class Admission:
                 aligning += job.aligner_rtf * job.speed
             self.remove(job)
             self.running[job] = None
-            if job.queue_s is None:
-                job.queue_s = now_s - job.waiting_since_s
+            if job.state is JobState.NEW:
+                job.state, job.queue_s = JobState.ADMITTED, now_s - job.waiting_since_s
             admitted.append(job)
         return admitted
 
@@ -144,7 +144,7 @@ class Admission:
 
         def place(job: Job) -> tuple[bool, bool, bool, int]:
             counts[job.owner] += 1
-            return not job.live, job.queue_s is None, job.clock.is_dry(now_s), counts[job.owner]
+            return not job.live, job.state is JobState.NEW, job.clock.is_dry(now_s), counts[job.owner]
 
         return sorted(self.waiting, key=place)
 
@@ -159,5 +159,5 @@ class Admission:
         return is_within_share(total, own_share, self._config.max_load, self._keys)
 
     def _refuse_at_s(self, job: Job) -> float:
-        may_refuse = self._realtime and job.live and job.queue_s is None
+        may_refuse = self._realtime and job.live and job.state is JobState.NEW
         return job.waiting_since_s + self._config.queue_timeout_s if may_refuse else math.inf

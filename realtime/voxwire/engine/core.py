@@ -18,7 +18,7 @@ from voxwire.config.sections import EngineConfig
 from voxwire.engine.admission import Admission, keeps_real_time
 from voxwire.engine.costs import CostModel
 from voxwire.engine.delivery import Made, deliver
-from voxwire.engine.job import Job
+from voxwire.engine.job import Job, JobState
 from voxwire.engine.joins import Joins
 from voxwire.engine.pauses import WithPauses
 from voxwire.engine.scheduler import Scheduler, outbox_limit_s
@@ -125,7 +125,7 @@ class Engine:
         running, now_s = self._admission.running, self._now_s()
         for job in self._admission.admit(now_s):
             self._open(job)
-            if not job.ended:
+            if job.state is not JobState.ENDED:
                 self._scheduler.start(job, now_s)
         for job, error in self._admission.overdue(now_s) + self._scheduler.overdue(running, now_s):
             self._fail(job, error)
@@ -142,9 +142,9 @@ class Engine:
         return next((job for job in running if not job.made_s), None) if len(running) == 1 else None
 
     def _add_segment(self, job: Job, segment: Segment) -> None:
-        if job.ended:
+        if job.state is JobState.ENDED:
             return
-        if job.queue_s is None and not job.segments:
+        if job.state is JobState.NEW and not job.segments:
             job.joins = Joins(self.capabilities.sample_rate, self._trims_silence, self.capabilities.invents_speakers)
         job.segments.append(segment)
         if len(job.segments) == 1:
@@ -157,7 +157,7 @@ class Engine:
     def _open(self, job: Job) -> None:
         lead_s = job.clock.lead_s(self._now_s()) if job.live else job.made_s
         # One that has queued already loses little by a longer first step, and is then much safer.
-        lead_s = max(lead_s, job.queue_s or 0.0, self._scheduler.wanted_lead_s(self._now_s()))
+        lead_s = max(lead_s, job.queue_s, self._scheduler.wanted_lead_s(self._now_s()))
         try:
             if job.first_audio and job.first_audio.voice:
                 job.voice = job.first_audio.voice
@@ -240,7 +240,9 @@ class Engine:
         self._deliver(held)
 
     def _deliver(self, made: list[Made]) -> None:
-        self._spoiled += deliver([each for each in made if not each[0].ended and each[0] not in self._spoiled])
+        self._spoiled += deliver(
+            [each for each in made if each[0].state is not JobState.ENDED and each[0] not in self._spoiled]
+        )
 
     def _fail(self, job: Job, error: Exception) -> None:
         if not isinstance(error, RequestError):
@@ -252,7 +254,8 @@ class Engine:
         job.report(error)
 
     def _end(self, job: Job) -> None:
-        job.ended, job.voice = True, Voice()  # A session remembers its jobs, and must not keep a deleted voice alive.
+        job.state = JobState.ENDED
+        job.voice = Voice()  # A session remembers its jobs, and must not keep a deleted voice alive.
         if job.first_audio:
             job.first_audio.settle()
             job.first_audio = None

@@ -31,7 +31,7 @@ def deliver(made: Sequence[Made]) -> list[Job]:
             job.joins.leveller.end_sentence()
         if samples is not patch.samples:
             patch = Patch(samples, patch.last, patch.hit_length_limit, patch.timing, patch.worker_s)
-        job.report(Progress(segment, patch, job.queue_s or 0.0, job.compute_s))
+        job.report(Progress(segment, patch, job.queue_s, job.compute_s))
     return spoiled
 
 

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from voxwire.audio.playback import PlaybackClock
@@ -22,6 +23,12 @@ class Progress(NamedTuple):
 
 
 Report = Progress | RequestError
+
+
+class JobState(Enum):
+    NEW = auto()  # it can still be refused
+    ADMITTED = auto()  # it stays so while it waits for more text, and for a slot again
+    ENDED = auto()
 
 
 @dataclass(eq=False)
@@ -43,12 +50,12 @@ class Job:
     segments: deque[Segment] = field(default_factory=deque)  # sessions hand over a few at a time
     stream: Any = None
     joins: Joins = field(init=False)
-    ended: bool = False
+    state: JobState = JobState.NEW
     steady: Work = field(init=False)
     work: Work = field(init=False)  # the open stream's next
 
     waiting_since_s: float = 0.0
-    queue_s: float | None = None  # None until admitted
+    queue_s: float = 0.0  # how long it waited to be admitted
     is_newcomer: bool = True  # nobody is listening yet, so it has no deadline
     served_at_s: float = -math.inf
     compute_s: float = 0.0

@@ -32,6 +32,8 @@ def outbox_limit_s(config: EngineConfig) -> float:
 
 
 class Scheduler:
+    """Serves first whoever will run out of audio first, and fits newcomers and background work into the slack."""
+
     def __init__(self, config: EngineConfig, costs: CostModel, realtime: bool) -> None:
         self._config, self._costs, self._realtime = config, costs, realtime
         self._background_owed_s = 0.0
@@ -51,35 +53,17 @@ class Scheduler:
 
     def choose(self, running: Collection[Job], now_s: float, is_full: bool = False) -> list[Job]:
         """Return the next batch. When the server is full, start a newcomer only if every listener keeps 0.5 s."""
-        far_ahead_s = now_s + self._config.max_lead_s
-        # The first test settles it for nearly all, and saves a call for each of hundreds.
-        ready = [
-            job
-            for job in running
-            if job.work.awaits is None
-            and ((job.blocked_since_s is None and job.clock.dry_at_s <= far_ahead_s) or self._ready_at_s(job) <= now_s)
-        ]
+        ready = self._ready(running, now_s)
         if not self._realtime:
             return _batch(sorted(ready, key=_served_at_s))
-
-        playing, newcomers, background = list[Job](), list[Job](), list[Job]()
-        for job in ready:
-            is_live = job.live and (not job.runs_ahead or self._is_live(job, now_s))
-            (background if not is_live else newcomers if job.is_newcomer else playing).append(job)
-        playing.sort(key=_deadline_s)
-        background.sort(key=_served_at_s)
+        playing, newcomers, background = self._by_urgency(ready, now_s)
         if not background:
             self._background_owed_s = 0.0
         load = self._load(playing)
         cushion_s = _MAX_CUSHION_S if is_full else min(self.wanted_lead_s(now_s), _MAX_CUSHION_S)
         if batch := self._ahead_of_listeners(newcomers, background, playing, load, now_s + cushion_s):
             return batch
-        batch = _batch(playing or background)
-        if playing and not batch[0].work.audio_s:
-            # Preparing may take any number of steps, so its deadline must not cost those who are speaking theirs.
-            speaking = [job for job in playing if job.work.audio_s]
-            if not self._deadlines_hold(batch, speaking, now_s):
-                batch = _batch(speaking)
+        batch = self._earliest_deadline_first(playing, now_s) if playing else _batch(background)
         if now_s < self._newcomer_at_s + _ARRIVING_S and load < _LIGHT_LOAD:
             batch = self._brief(batch, now_s)
         return self._in_time(batch, now_s) if playing else batch
@@ -117,6 +101,35 @@ class Scheduler:
     def wake_at_s(self, running: Iterable[Job]) -> float:
         """When there is next something to do, if no message comes first."""
         return min((min(self._ready_at_s(job), self._give_up_at_s(job)) for job in running), default=math.inf)
+
+    def _ready(self, running: Collection[Job], now_s: float) -> list[Job]:
+        """The jobs that wait for nothing, and are not too far ahead of their listeners."""
+        far_ahead_s = now_s + self._config.max_lead_s
+        # The first test settles it for nearly all, and saves a call for each of hundreds.
+        return [
+            job
+            for job in running
+            if job.work.awaits is None
+            and ((job.blocked_since_s is None and job.clock.dry_at_s <= far_ahead_s) or self._ready_at_s(job) <= now_s)
+        ]
+
+    def _by_urgency(self, ready: list[Job], now_s: float) -> tuple[list[Job], list[Job], list[Job]]:
+        """Those being heard, by deadline; newcomers, by arrival; and background work, longest unserved first."""
+        playing, newcomers, background = list[Job](), list[Job](), list[Job]()
+        for job in ready:
+            is_live = job.live and (not job.runs_ahead or self._is_live(job, now_s))
+            (background if not is_live else newcomers if job.is_newcomer else playing).append(job)
+        playing.sort(key=_deadline_s)
+        background.sort(key=_served_at_s)
+        return playing, newcomers, background
+
+    def _earliest_deadline_first(self, playing: list[Job], now_s: float) -> list[Job]:
+        batch = _batch(playing)
+        if batch[0].work.audio_s:
+            return batch
+        # Preparing may take any number of steps, so its deadline must not cost those who are speaking theirs.
+        speaking = [job for job in playing if job.work.audio_s]
+        return batch if self._deadlines_hold(batch, speaking, now_s) else _batch(speaking)
 
     def _recent_stall_s(self, now_s: float) -> float:
         return self._stall_s * math.exp2((self._stalled_at_s - now_s) / _STALL_HALF_LIFE_S) if self._stall_s else 0.0

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, ValidationError, model_validator
 from voxwire.base.errors import RequestError, quoted
 from voxwire.base.validation import explain
 from voxwire.dialects.openai.requests import Transcript
-from voxwire.session.messages import UtteranceOptions
+from voxwire.session.commands import UtteranceOptions
 from voxwire.voices.recordings import MAX_RECORDING_BYTES
 
 Clip = Annotated[str | bytes, BeforeValidator(lambda clip: os.fspath(clip) if isinstance(clip, os.PathLike) else clip)]

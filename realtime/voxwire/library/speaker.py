@@ -11,7 +11,8 @@ from voxwire.base.errors import RequestError
 from voxwire.config import DEFAULT_KEY, Config
 from voxwire.library.request import SpeechCallOptions
 from voxwire.runtime.runtime import Runtime, own_session
-from voxwire.session.messages import Append, EndOfText, Speak
+from voxwire.session.commands import Append, End, Speak
+from voxwire.session.events import Done
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 
@@ -29,9 +30,7 @@ class SpeechCall:
     def append(self, text: str | None) -> None:
         """None ends the text."""
         try:
-            self._session.submit(
-                EndOfText(type="end", id=_ID) if text is None else Append(type="append", id=_ID, text=text)
-            )
+            self._session.submit(End(id=_ID) if text is None else Append(id=_ID, text=text))
         except RequestError as error:
             self.fail(error)
 
@@ -49,10 +48,10 @@ class SpeechCall:
         while (output := await self._session.next_output()) is not None and not self._failure:
             if isinstance(output, bytes):
                 return output
-            if output["type"] == "done":
-                if error := output.get("error"):
-                    raise RequestError(error["code"], error["message"], retry_after_s=error.get("retry_after_s"))
-                self.was_cut = output["reason"] == "length_limit"
+            if isinstance(output, Done):
+                if error := output.error:
+                    raise RequestError(error.code, error.message, retry_after_s=error.retry_after_s)
+                self.was_cut = output.reason == "length_limit"
                 return b""
         raise self._failure or self._session.lifetime.over.result()
 
@@ -73,7 +72,7 @@ class Speaker:
             if not request.live:
                 await self.service.prepare_speaker(DEFAULT_KEY, request, voice)
             with contextlib.closing(own_session(self.service)) as session:
-                session.submit(Speak(type="speak", id=_ID, text=text, more=more, **request.speak_options), voice)
+                session.submit(Speak(id=_ID, text=text, more=more, **request.speak_options), voice)
                 yield SpeechCall(session)
 
     async def voice(self, request: SpeechCallOptions) -> Voice:

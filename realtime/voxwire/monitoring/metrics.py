@@ -1,7 +1,7 @@
 """Prometheus metrics. Their names and labels are public."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, get_args
+from typing import NamedTuple, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily
@@ -16,6 +16,23 @@ _REASONS = "complete", "cancelled", "length_limit", "error"
 _LATENCIES_S = 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.35, 0.5, 0.75, 1, 2, 3, 5, 10
 _RTFS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10
 _BATCH_SIZES = 1, 2, 4, 8, 16, 32, 64, 128, 256, 512
+
+
+class UtteranceTiming(NamedTuple):
+    """How quickly an utterance was served. The names are public, in the log and in `done`."""
+
+    queue_ms: float
+    first_packet_ms: float
+    first_sound_ms: float | None
+    rtf: float
+    underruns: int
+    align_ms: float | None
+    cached: bool
+
+    def figures(self) -> dict[str, float | None]:
+        """By name. `align_ms` and `cached` are given only where they apply."""
+        left_out = {"align_ms": self.align_ms is None, "cached": not self.cached}
+        return {name: value for name, value in self._asdict().items() if not left_out.get(name)}
 
 
 class _DroppedLines(Collector):
@@ -58,21 +75,21 @@ class Metrics:
     def count_error(self, transport: str, code: str) -> None:
         self._errors.labels(transport, code).inc()
 
-    def count_utterance(self, transport: str, done: dict[str, Any], is_live: bool) -> None:
-        self._utterances.labels(transport, done["reason"]).inc()
-        self._audio_s.inc(done["audio_ms"] / 1000)
-        if "error" in done:
-            self.count_error(transport, done["error"]["code"])
-        if not (timing := done["timing"]):
-            return
-        self._underruns.labels(transport).inc(timing["underruns"])
-        if timing.get("cached"):
+    def count_utterance(self, transport: str, reason: str, audio_ms: int, error_code: str | None) -> None:
+        self._utterances.labels(transport, reason).inc()
+        self._audio_s.inc(audio_ms / 1000)
+        if error_code:
+            self.count_error(transport, error_code)
+
+    def observe_timing(self, transport: str, timing: UtteranceTiming, is_live: bool) -> None:
+        self._underruns.labels(transport).inc(timing.underruns)
+        if timing.cached:
             self._cache_hits.inc()
         else:
-            self._rtf.observe(timing["rtf"])
+            self._rtf.observe(timing.rtf)
         for name, histogram in self._latencies.items():
-            if is_live and timing[name] is not None:
-                histogram.labels(transport).observe(timing[name] / 1000)
+            if is_live and (latency_ms := getattr(timing, name)) is not None:
+                histogram.labels(transport).observe(latency_ms / 1000)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(name, meaning, labels, namespace="voxwire", registry=self.registry)

@@ -18,8 +18,9 @@ from voxwire.engine.thread import EngineThread
 from voxwire.marks.alignment import measure_rtf
 from voxwire.monitoring.metrics import Metrics
 from voxwire.runtime.watchdog import stuck_after_s, watch_failures, watch_steps
+from voxwire.session.commands import Speak
+from voxwire.session.events import Done
 from voxwire.session.marker import Aligner
-from voxwire.session.messages import Speak
 from voxwire.session.service import IN_PROCESS, Service
 from voxwire.session.session import Session
 from voxwire.voices.anchor_store import AnchorStore
@@ -133,11 +134,11 @@ async def _rehearse(service: Service) -> None:
         _log.warning("the default voice cannot speak yet: %s", error.message)
         return
     session = own_session(service)
-    session.submit(Speak(type="speak", text="Ready 1."[: service.limits.max_text_chars]), voice)
-    while isinstance(output := await session.next_output(), dict) and output["type"] != "done":
+    session.submit(Speak(text="Ready 1."[: service.limits.max_text_chars]), voice)
+    while not isinstance(output := await session.next_output(), bytes | Done | None):
         pass
     session.close()
-    if isinstance(output, dict) and (failure := output.get("error")):
-        if failure["code"] == "internal":
-            raise SetupError(f"the model cannot speak: {failure['message']}")
-        _log.warning("the default voice cannot speak yet: %s", failure["message"])
+    if isinstance(output, Done) and (failure := output.error):
+        if failure.code == "internal":
+            raise SetupError(f"the model cannot speak: {failure.message}")
+        _log.warning("the default voice cannot speak yet: %s", failure.message)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NoReturn
 
 from prometheus_client.registry import Collector
@@ -15,6 +16,7 @@ from voxwire.backends.catalog import load_backend, usable_cores
 from voxwire.base.errors import RequestError
 from voxwire.base.shares import Pool
 from voxwire.config import Config
+from voxwire.dialects.native import NativeConversation, serve_stream
 from voxwire.dialects.openai.routes import api_routes
 from voxwire.dialects.openai.synthesis import Planner
 from voxwire.runtime.runtime import Loader, Runtime
@@ -30,7 +32,6 @@ from voxwire.server.tokens import token_route
 from voxwire.session.service import Service
 from voxwire.transports.http import refusal
 from voxwire.transports.webrtc.signalling import Signalling
-from voxwire.transports.websocket import serve_stream
 
 
 class Application:
@@ -51,7 +52,10 @@ class Application:
         # Twice, so that a client that resumes just too late still hears why its utterance ended.
         self.send_timeout_s = 2 * config.engine.read_timeout_s
         keys = len(self._keyring.names)
-        self._webrtc = Signalling(config.webrtc, config.host, self._admit_call, self.send_timeout_s, keys, call_prefix)
+        dialect = partial(NativeConversation, is_paced=True)
+        self._webrtc = Signalling(
+            config.webrtc, config.host, self._admit_call, dialect, self.send_timeout_s, keys, call_prefix
+        )
         self._call_load = CallLoad(lambda: len(self._webrtc.calls), config.engine.max_load)
         planner, page = Planner(refuses_unknown_voices=config.voices.unknown == "error"), page_routes()
         self.routes = [

@@ -16,7 +16,7 @@ from voxwire.engine.job import Progress
 from voxwire.marks.alignment import Alignment, Recognizer, can_spell
 from voxwire.marks.estimate import Estimator, Pace
 from voxwire.marks.timing import Timing
-from voxwire.session.messages import Event
+from voxwire.session.events import Tracks, VisemeMark, WordMark
 from voxwire.text.segments import Segment
 from voxwire.text.words import words_of
 
@@ -64,7 +64,7 @@ class Marker:
         self._pace = Pace()
         self._parts: list[_Part] = []
         self._made_s = 0.0
-        self._unsent: deque[Event] = deque()  # no more than for the audio in the outbox
+        self._unsent: deque[Tracks] = deque()  # no more than for the audio in the outbox
         self._unsettled: deque[_Part] = deque()  # from the first that the aligner has yet to finish
         self._settled_s = 0.0
         self._aligning: asyncio.Future[Timing] | None = None
@@ -118,11 +118,11 @@ class Marker:
         if self._aligning:
             self._aligning.cancel()
 
-    def take(self) -> Event | None:
+    def take(self) -> Tracks | None:
         if not self._unsent:
             return None
         marks = self._unsent.popleft()
-        self.source = marks["source"]
+        self.source = marks.source
         return marks
 
     def heard_chars(self, played_s: float) -> int:
@@ -161,15 +161,15 @@ class Marker:
         if not self.is_wanted:
             return
 
-        def span(start_s: float, end_s: float) -> Event:
+        def span(start_s: float, end_s: float) -> tuple[int, int]:
             start_ms, end_ms = (round(1000 * (part.start_s + s) / self._speed) for s in (start_s, end_s))
-            return {"start_ms": start_ms, "end_ms": end_ms}
+            return start_ms, end_ms
 
-        words = [{"text": w.text, "start": w.start, "end": w.end} | span(*times_s) for w, *times_s in timing.words]
-        shapes = [{"viseme": viseme} | span(*times_s) for viseme, *times_s in timing.visemes]
+        words = [WordMark(w.text, w.start, w.end, *span(*times_s)) for w, *times_s in timing.words]
+        shapes = [VisemeMark(viseme, *span(*times_s)) for viseme, *times_s in timing.visemes]
         for first in range(0, max(len(words), len(shapes)), _MAX_ITEMS):
             batch = slice(first, first + _MAX_ITEMS)
-            self._unsent.append({"source": part.source, "words": words[batch], "visemes": shapes[batch]})
+            self._unsent.append(Tracks(part.source, words[batch], shapes[batch]))
 
     def _align(self) -> None:
         """One run at a time, each on all the audio that has come meanwhile."""

@@ -17,7 +17,7 @@ from voxwire.audio.pcm import (
 )
 from voxwire.audio.resampler import Resampler
 from voxwire.audio.tempo import Tempo
-from voxwire.session.messages import Event
+from voxwire.session.events import Levels
 
 _FIRST_PACKET_MS = 80
 _MAX_LEAD_IN_MS = 4  # what two resamplers in a row may keep back
@@ -91,13 +91,13 @@ class Outbox:
         self.taken_s = duration_s(self._taken_bytes, self.sample_rate)
         return packet
 
-    def take_levels(self) -> Event:
+    def take_levels(self) -> Levels:
         """Of the audio that is ready and has not been metered. Call it before each `take`."""
         start, frame = self._metered_bytes - self._taken_bytes, self._frame_bytes
         pcm = bytes(self._pcm[start : min(self._ready_bytes(), start + _MAX_LEVELS * frame)])
         start_ms = self._metered_bytes // frame * FRAME_MS
         self._metered_bytes += len(pcm)
-        return {"start_ms": start_ms, "values": levels(pcm, self.sample_rate) if pcm else []}
+        return Levels(start_ms, levels(pcm, self.sample_rate) if pcm else [])
 
     def _complete_first_packet(self) -> None:
         """Put a moment of silence before a first packet that lacks only what resampling keeps back.

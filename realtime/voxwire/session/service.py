@@ -16,9 +16,10 @@ from voxwire.engine.core import Engine
 from voxwire.monitoring.logs import log_event
 from voxwire.monitoring.metrics import Metrics
 from voxwire.session.cache import MAX_CACHED_CHARS, Cache
+from voxwire.session.commands import Speak, UtteranceOptions
+from voxwire.session.events import Done
 from voxwire.session.mailbox import Mailbox
 from voxwire.session.marker import Aligner
-from voxwire.session.messages import DEFAULT_SAMPLE_RATE, Event, Speak, UtteranceOptions
 from voxwire.session.registry import SessionRegistry
 from voxwire.session.utterance import ResolvedVoice
 from voxwire.text.language import named
@@ -64,24 +65,13 @@ class Service:
         recent = [ms for at_s, ms in self._first_packets if at_s > time.monotonic() - _RECENT_S]
         return statistics.median_high(recent) if recent else None
 
-    def ready_event(self, session_id: str, is_paced: bool) -> Event:
-        return {
-            "type": "ready",
-            "session": session_id,
-            "model": self._model,
-            "sample_rate": DEFAULT_SAMPLE_RATE,
-            "realtime": self.engine.realtime,
-            "supports": self.supports(is_paced),
-            "limits": self.limits.model_dump(include={"max_text_chars", "max_message_bytes", "max_queued_utterances"}),
-        }
-
     def check_options(self, asked: UtteranceOptions, is_paced: bool) -> None:
         supports = self.supports(is_paced)
         if lacking := [name for name in asked.chosen() if name not in supports]:
             who = "a WebRTC call" if lacking[0] in _NOT_ON_A_TRACK else self._model
             raise RequestError("unsupported", f"{who} has no option {lacking[0]}; it has {', '.join(supports)}")
 
-    async def cast(self, key: str, asked: Speak, chosen: Voice | None) -> ResolvedVoice:
+    async def resolve_voice(self, key: str, asked: Speak, chosen: Voice | None) -> ResolvedVoice:
         chosen = chosen or await self.voices.get(key, asked.voice)
         instructions = _instructions(chosen, asked)
         voice, first_audio = await self._anchors.resolve(key, chosen, instructions) if self._anchors else (chosen, None)
@@ -105,17 +95,20 @@ class Service:
         normalizes = self._text.normalize if asked.normalize is None else asked.normalize
         return Style(language, normalizes, self._lexicon, self._text.sentence_pause_ms / 1000)
 
-    def record(self, caller: Caller, session_id: str, done: Event, parameters: Event, text: str) -> None:
-        """One line for each utterance."""
+    def record(self, caller: Caller, session_id: str, done: Done, options: UtteranceOptions | None, text: str) -> None:
+        """Count an utterance that has ended, and log one line for it. One that was refused has no options."""
         if caller.transport == IN_PROCESS:
             return
-        self.metrics.count_utterance(caller.transport, done, parameters.get("live", False))
-        if done["timing"]:
-            self._first_packets.append((time.monotonic(), done["timing"]["first_packet_ms"]))
-        who = {"request_id": caller.request_id, "session": session_id, "id": done["id"], "key": caller.account.name}
+        code = done.error.code if done.error else None
+        self.metrics.count_utterance(caller.transport, done.reason, done.audio_ms, code)
+        if done.timing:
+            self.metrics.observe_timing(caller.transport, done.timing, options is not None and options.live)
+            self._first_packets.append((time.monotonic(), done.timing.first_packet_ms))
+        who = {"request_id": caller.request_id, "session": session_id, "id": done.id, "key": caller.account.name}
         where = {"transport": caller.transport, "model": self._model}
-        outcome = {"reason": done["reason"], "error": done.get("error", {}).get("code"), "chars": len(text)}
-        figures = {"audio_ms": done["audio_ms"], **(done["timing"] or {})}
+        outcome = {"reason": done.reason, "error": code, "chars": len(text)}
+        figures = {"audio_ms": done.audio_ms, **(done.timing.figures() if done.timing else {})}
+        parameters = options.model_dump(exclude={"text", "id"}) if options else {}
         words = {"text": text} if self._config.log.text else {"instructions": None}
         revision = {"revision": self.engine.capabilities.origin.revision}
         log_event(_log, "utterance", who | outcome | figures | where | revision | parameters | words)

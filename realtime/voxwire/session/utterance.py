@@ -5,30 +5,37 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import partial
-from typing import Literal
 
-from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Options, Voice
 from voxwire.base.errors import RequestError
 from voxwire.engine.core import Engine
 from voxwire.engine.first_audio import FirstAudio
 from voxwire.engine.job import Job, Progress
+from voxwire.monitoring.metrics import UtteranceTiming
 from voxwire.session.cache import MAX_CACHED_S, Cache, CachedAudio, CacheKey
+from voxwire.session.commands import Speak
+from voxwire.session.events import Cancelled, Done, Marks, Reason, Tracks
 from voxwire.session.marker import Marker
-from voxwire.session.messages import Event, Speak, error_fields
 from voxwire.session.outbox import Outbox
+from voxwire.session.playout import Playhead, Playout
 from voxwire.text.reader import Reader
 from voxwire.text.segments import Segment
 
 _log = logging.getLogger(__name__)
 
-Reason = Literal["complete", "cancelled", "length_limit", "error"]
-
 _SEGMENTS_AHEAD = 2  # the engine always has the next one at hand
 _TAKEN_REPORT_S = 1.0
 _REPLAY_AHEAD_S = 1.0  # resampling a whole cached utterance at once would keep other sessions waiting
 _LATE_TEXT_S = 0.25  # a gap is the client's own if its text came with less audio than this in hand
+
+
+class UtteranceState(Enum):
+    FINDING_VOICE = auto()
+    GENERATING = auto()
+    REPLAYING = auto()  # from the cache
+    FINISHED = auto()  # no more audio will be made, though some may still be waiting to leave
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,8 @@ class ResolvedVoice:
 
 
 class ServedUtterance:
+    """Gives the engine a few segments at a time, and gathers the audio, marks and timing that come back."""
+
     def __init__(
         self,
         id_: str,
@@ -56,16 +65,17 @@ class ServedUtterance:
         self.id, self.job, self.outbox = id_, job, outbox
         self._engine, self._marker, self._max_text_chars = engine, marker, max_text_chars
         self._reader = reader
-        self.parameters = speak.model_dump(exclude={"type", "text", "id"})  # for the log
-        self._is_cast = False
-        self._replay: deque[Progress] | None = None  # from the cache
-        self._take: CachedAudio = []
+        self.options = speak.model_copy(update={"text": ""})  # for the log
+        self.state = UtteranceState.FINDING_VOICE
+        self._replay = deque[Progress]()  # from the cache
+        self._is_from_cache = False
+        self._made: CachedAudio = []
         self._keep: Callable[[CachedAudio], None] | None = None  # while it may yet be cached
         self._text_error: RequestError | None = None  # what comes before it is still spoken
         self.has_stalled = False  # until more text comes
         self._segments_at_engine = 0
         self._hit_length_limit = False
-        self.reason: Reason | None = None  # set when no more audio will be made
+        self._reason: Reason = "cancelled"  # why it is finished, once it is
         self._error: RequestError | None = None
         self.is_announced = False
 
@@ -79,8 +89,7 @@ class ServedUtterance:
         self._queue_s = self._compute_s = 0.0
         self._reported_taken_s = 0.0
         self._underruns = 0
-        self.plays_until_s = -math.inf
-        self.stopped_at_s: float | None = None  # how much had played when it was cancelled
+        self.playhead = Playhead()
 
     @property
     def text(self) -> str:
@@ -88,26 +97,30 @@ class ServedUtterance:
 
     @property
     def waiting_for_text_since_s(self) -> float | None:
-        if self.reason is not None or self._idle_since_s is None:
+        if self.is_finished or self._idle_since_s is None:
             return None
         return max(self._idle_since_s, self.text_at_s)
 
     @property
     def is_starting(self) -> bool:
         """The engine has its text, and has yet to give any audio."""
-        return self.reason is None and self._segments_at_engine > 0 and not self.outbox.made_s
+        return not self.is_finished and self._segments_at_engine > 0 and not self.outbox.made_s
 
     @property
-    def is_replaying(self) -> bool:
-        return bool(self._replay)
+    def is_finished(self) -> bool:
+        return self.state is UtteranceState.FINISHED
 
-    def cast(self, casting: ResolvedVoice, cache: Cache) -> None:
-        self.job.voice, self.job.options, self.job.first_audio = casting.voice, casting.options, casting.first_audio
-        self.parameters["seed"], self._is_cast = casting.options.seed, True
-        if casting.cache_key and (take := cache.get(casting.cache_key)):
-            self._replay, self.parameters["seed"] = deque(take), None
-        elif casting.cache_key:
-            self._keep = partial(cache.put, casting.cache_key)
+    def begin(self, resolved: ResolvedVoice, cache: Cache) -> None:
+        """Its voice has been found, so its audio can be made, or taken from the cache."""
+        job = self.job
+        job.voice, job.options, job.first_audio = resolved.voice, resolved.options, resolved.first_audio
+        if resolved.cache_key and (audio := cache.get(resolved.cache_key)):
+            self.state, self._is_from_cache = UtteranceState.REPLAYING, True
+            self._replay.extend(audio)
+        else:
+            self.state = UtteranceState.GENERATING
+            self._keep = partial(cache.put, resolved.cache_key) if resolved.cache_key else None
+        self.options = self.options.model_copy(update={"seed": None if self._is_from_cache else job.options.seed})
 
     def append(self, text: str, now_s: float) -> None:
         if self._reader.is_complete:
@@ -123,11 +136,11 @@ class ServedUtterance:
         self.text_at_s = now_s
 
     def feed_engine(self, now_s: float) -> None:
-        if not self._is_cast:
+        if self.state is UtteranceState.FINDING_VOICE:
             if self._reader.is_complete:
                 self._ready_at_s = self._ready_at_s or now_s  # Fetching its voice is part of its first packet.
             return
-        if self._replay is not None:
+        if self.state is UtteranceState.REPLAYING:
             self._feed_from_cache(self._replay, now_s)
             return
         while self._segments_at_engine < _SEGMENTS_AHEAD and (segment := self._next_segment()):
@@ -161,25 +174,26 @@ class ServedUtterance:
         self._segments_at_engine -= progress.patch.last
         self._hit_length_limit |= progress.patch.hit_length_limit
         if self._keep and self.outbox.made_s * self.job.speed <= MAX_CACHED_S:
-            self._take.append(progress)
+            self._made.append(progress)
         else:
-            self._keep, self._take = None, []
+            self._keep, self._made = None, []
 
     def finish(self, reason: Reason, now_s: float, error: RequestError | None = None) -> None:
         """Stop making audio. What has been made still goes out, unless this is a cancellation."""
-        if self.reason is None:
+        if not self.is_finished:
             self._engine.end(self.job)
             self.outbox.seal()
-            if self._keep and self._take and reason == "complete":
-                self._keep(self._take)
-            self._keep, self._take, self._replay = None, [], None if self._replay is None else deque()
+            if self._keep and self._made and reason == "complete":
+                self._keep(self._made)
+            self._keep, self._made, self.state = None, [], UtteranceState.FINISHED
+            self._replay.clear()
         if reason in ("cancelled", "error"):
             self._marker.stop()
         self.release(now_s)
         if reason == "cancelled":
             self.outbox.discard()
-        if self.reason != "error":  # A failure is never hidden by a later cancel.
-            self.reason, self._error = reason, error
+        if self._reason != "error":  # A failure is never hidden by a later cancel.
+            self._reason, self._error = reason, error
 
     def release(self, now_s: float) -> None:
         """Let out the audio whose marks are ready."""
@@ -188,46 +202,40 @@ class ServedUtterance:
             self._first_made_s = self._first_made_s or now_s - self._ready_at_s
             self._first_packet_s = now_s - self._ready_at_s if self.outbox.has_packet else None
 
-    def take_marks(self) -> Event | None:
+    def take_marks(self) -> Marks | None:
         if not self._marker.is_wanted:
             return None
-        timed, levels = self._marker.take(), self.outbox.take_levels()
-        if not (timed or levels["values"]):
-            return None
-        untimed = {"source": self._marker.source, "words": [], "visemes": []}
-        return {"type": "marks", "id": self.id, **(timed or untimed), "levels": levels}
+        tracks, levels = self._marker.take(), self.outbox.take_levels()
+        return Marks(self.id, tracks or Tracks(self._marker.source), levels) if tracks or levels.values else None
 
     def heard_text(self, played_s: float) -> str:
-        if self.outbox.made_s and played_s >= self.outbox.made_s - 1e-3 and self.reason in ("complete", "length_limit"):
+        is_whole = self._reason in ("complete", "length_limit")
+        if self.outbox.made_s and played_s >= self.outbox.made_s - 1e-3 and is_whole:
             played_s = math.inf
         return self.text[: self._marker.heard_chars(played_s)]
 
-    def take_audio(self, max_ms: int, listener: PlaybackClock, ran_dry: bool, now_s: float) -> bytes:
-        had_text = self._resumed_by_text_at_s < listener.dry_at_s - _LATE_TEXT_S
+    def take_audio(self, max_ms: int, playout: Playout, now_s: float) -> bytes:
+        had_text = self._resumed_by_text_at_s < playout.clock.dry_at_s - _LATE_TEXT_S
         # Once the engine has answered the latest text, any gap is ours.
         is_ours = had_text or self._resumed_by_text_at_s < self._answered_at_s
-        self._underruns += ran_dry and is_ours and self.job.live
         self._answered_at_s = now_s
-        before_s = self.outbox.taken_s
         packet = self.outbox.take(max_ms)
-        listener.add(self.outbox.taken_s - before_s, now_s)
-        self.plays_until_s = listener.dry_at_s
-        is_at_engine = self.reason is None and self._replay is None
+        ran_dry = playout.send(self.playhead, self.outbox.taken_s, now_s)
+        self._underruns += ran_dry and is_ours and self.job.live
+        is_at_engine = self.state is UtteranceState.GENERATING
         if is_at_engine and self.outbox.taken_s - self._reported_taken_s >= _TAKEN_REPORT_S:
             self._reported_taken_s = self.outbox.taken_s
             self._engine.note_taken(self.job, self.outbox.taken_s)
         return packet
 
-    def unplayed_s(self, now_s: float) -> float:
-        """Of the audio that the client has."""
-        return min(max(self.plays_until_s - now_s, 0.0), self.outbox.taken_s)
+    def done_event(self) -> Done:
+        return Done(self.id, self._reason, self._error, round(1000 * self.outbox.taken_s), self._timing())
 
-    def start_event(self) -> Event:
-        audio = {"sample_rate": self.outbox.sample_rate, "format": "s16le", "ai_generated": True}
-        return {"type": "start", "id": self.id, **audio}
-
-    def done_event(self) -> Event:
-        return done_event(self.id, self.reason or "cancelled", self._error, self.outbox.taken_s, self._timing())
+    def cancelled_event(self, played_ms: float | None) -> Cancelled:
+        """A client that says how much it has played is believed, as far as the audio that it was sent."""
+        played_s = (self.playhead.stopped_at_s or 0.0) if played_ms is None else played_ms / 1000
+        played_s = min(played_s, self.playhead.sent_s)
+        return Cancelled(self.id, round(1000 * played_s), self.heard_text(played_s))
 
     def _feed_from_cache(self, replay: deque[Progress], now_s: float) -> None:
         self._ready_at_s = self._ready_at_s or now_s
@@ -246,27 +254,19 @@ class ServedUtterance:
             self._text_error = RequestError("internal", "the text could not be read; try normalize: false")
         return None
 
-    def _timing(self) -> Event | None:
+    def _timing(self) -> UtteranceTiming | None:
         if not self.outbox.taken_s or self._first_packet_s is None:
             return None
         first_sound_s = self.outbox.first_sound_s
-        timing: Event = {
-            "queue_ms": _ms(self._queue_s),
-            "first_packet_ms": _ms(self._first_packet_s),
-            "first_sound_ms": None if first_sound_s is None else _ms(self._first_packet_s + first_sound_s),
-            "rtf": round(self._compute_s / self.outbox.made_s, 4),
-            "underruns": self._underruns,
-        }
-        if self._marker.is_aligning:
-            timing["align_ms"] = _ms(self._first_packet_s - (self._first_made_s or 0))
-        return timing | ({} if self._replay is None else {"cached": True})
-
-
-def done_event(
-    id_: str, reason: Reason, error: RequestError | None, audio_s: float = 0.0, timing: Event | None = None
-) -> Event:
-    event = {"type": "done", "id": id_, "reason": reason, "audio_ms": round(audio_s * 1000), "timing": timing}
-    return event | ({"error": error_fields(error)} if error else {})
+        return UtteranceTiming(
+            queue_ms=_ms(self._queue_s),
+            first_packet_ms=_ms(self._first_packet_s),
+            first_sound_ms=None if first_sound_s is None else _ms(self._first_packet_s + first_sound_s),
+            rtf=round(self._compute_s / self.outbox.made_s, 4),
+            underruns=self._underruns,
+            align_ms=_ms(self._first_packet_s - (self._first_made_s or 0)) if self._marker.is_aligning else None,
+            cached=self._is_from_cache,
+        )
 
 
 def _ms(seconds: float) -> float:

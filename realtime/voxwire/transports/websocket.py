@@ -1,4 +1,4 @@
-"""The native protocol on a WebSocket."""
+"""Moves frames on a WebSocket, and gives up on a client that stops reading."""
 
 import asyncio
 import contextlib
@@ -10,33 +10,23 @@ from typing import Any
 from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from voxwire.base.bounded_json import JsonObject
 from voxwire.base.errors import RequestError
 from voxwire.base.threads import race
-from voxwire.session.messages import Event, error_event
-from voxwire.session.service import Service
-from voxwire.session.session import Session
 
 _POLICY_VIOLATION = 1008
 _CLOSE_CODES = {"overloaded": 1013, "rate_limited": 1013, "internal": 1011, "timeout": 1000}
 _DISMISS_TIMEOUT_S = 5
 
 
-async def serve_stream(socket: WebSocket, get_service: Callable[[], Service], send_timeout_s: float) -> None:
-    await socket.accept()
-    try:
-        session = Session(get_service(), socket.scope["caller"])
-    except RequestError as error:
-        await refuse(socket, error)
-        return
+def error_fields(error: RequestError) -> JsonObject:
+    wait = {"retry_after_s": error.retry_after_s} if error.retry_after_s else {}
+    return {"code": error.code, "message": error.message, **wait}
 
-    async def receive(frame: str | bytes) -> None:
-        session.receive(frame)
-        await session.wait_for_room()
 
-    try:
-        await converse(socket, receive, session.next_output, send_timeout_s, session.ready, session.lifetime.over)
-    finally:
-        session.close()
+def error_event(error: RequestError) -> JsonObject:
+    """How every socket is told of a refusal, even one that comes before its dialect is reached."""
+    return {"type": "error", **error_fields(error)}
 
 
 async def refuse(socket: WebSocket, error: RequestError) -> None:
@@ -54,9 +44,9 @@ async def dismiss(socket: WebSocket, reason: RequestError) -> None:
 async def converse(
     socket: WebSocket,
     receive: Callable[[str | bytes], Awaitable[None]],
-    next_output: Callable[[], Awaitable[Event | bytes | None]],
+    next_output: Callable[[], Awaitable[str | bytes | None]],
     send_timeout_s: float,
-    first: Event,
+    first: str,
     over: asyncio.Future[RequestError] | None = None,
 ) -> None:
     """Until the client leaves, or the output is None. Reading has its own task, or a `cancel` would wait on a send."""
@@ -70,7 +60,7 @@ async def converse(
 
     async def write() -> None:
         nonlocal give_up_at_s
-        output: Event | bytes | None = first
+        output: str | bytes | None = first
         while output is not None:
             give_up_at_s = time.monotonic() + send_timeout_s
             await socket.send(_asgi_message(output))
@@ -88,15 +78,13 @@ async def converse(
     await until_one_ends(read(), write(), watch_sends())
 
 
-async def send_within(socket: WebSocket, output: Event | bytes, timeout_s: float) -> None:
+async def send_within(socket: WebSocket, output: str | bytes, timeout_s: float) -> None:
     async with asyncio.timeout(timeout_s):
         await socket.send(_asgi_message(output))
 
 
-def _asgi_message(output: Event | bytes) -> Message:
-    if isinstance(output, bytes):
-        return {"type": "websocket.send", "bytes": output}
-    return {"type": "websocket.send", "text": json.dumps(output)}
+def _asgi_message(frame: str | bytes) -> Message:
+    return {"type": "websocket.send", "bytes" if isinstance(frame, bytes) else "text": frame}
 
 
 async def until_one_ends(*halves: Coroutine[Any, Any, None]) -> None:

@@ -23,7 +23,7 @@ try:
 
     from voxwire.backends.omnivoice.batcher import Batcher
     from voxwire.backends.omnivoice.model import USUAL_STEPS, Model
-    from voxwire.backends.omnivoice.source import OmniVoiceSource, PreparedVoice
+    from voxwire.backends.omnivoice.source import OmniVoiceSource, VoiceReference
 except (ImportError, OSError) as error:
     raise SetupError(
         f"omnivoice does not load: {first_line(error)}. Its torchaudio must be built for its torch. "
@@ -36,7 +36,7 @@ _SLOW_DEVICE_FACTOR = 10
 _DEFAULT_DESCRIPTION = "young adult, moderate pitch"  # It knows only a few dozen words.
 
 
-def load_omnivoice(config: Config) -> Relay[PreparedVoice]:
+def load_omnivoice(config: Config) -> Relay[VoiceReference]:
     device, name = choose_device(config.device), config.checkpoint or _PUBLISHED
     folder = Path(name).expanduser() if Path(name).expanduser().is_dir() else download_folder(name)
     if not (weights := sorted(folder.glob("*.safetensors"))):

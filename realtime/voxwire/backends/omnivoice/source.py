@@ -15,7 +15,7 @@ from voxwire.recognition.whisper import Whisper
 
 
 @dataclass(eq=False)
-class PreparedVoice:
+class VoiceReference:
     recording: Recording | None
     transcript: str | None
     prompt: Any = None
@@ -28,13 +28,13 @@ class OmniVoiceSource:
         # Apart from the model's, so that nobody else's sentence waits for a transcript.
         self._listener = ThreadPoolExecutor(1, "voxwire-whisper")
 
-    def prepare_voice(self, voice: Voice) -> PreparedVoice:
+    def prepare_voice(self, voice: Voice) -> VoiceReference:
         if voice.reference and voice.prompt:
             raise RequestError("unsupported", "omnivoice takes a reference or a prompt, not both")
         recording = voice.reference or voice.prompt
-        return PreparedVoice(recording, voice.prompt_text.strip() or (recording.text if recording else None))
+        return VoiceReference(recording, voice.prompt_text.strip() or (recording.text if recording else None))
 
-    async def speak(self, order: Order[PreparedVoice]) -> AsyncGenerator[Chunk, None]:
+    async def speak(self, order: Order[VoiceReference]) -> AsyncGenerator[Chunk, None]:
         sentence = PendingSentence(order.text, await self._prompt(order.voice), order.options)
         self._model.check(sentence, order.max_audio_s)
         yield await self._batcher.speak(sentence, order.due_s)
@@ -43,7 +43,7 @@ class OmniVoiceSource:
         self._batcher.close()
         self._listener.shutdown(wait=False, cancel_futures=True)
 
-    async def _prompt(self, speaker: PreparedVoice) -> Any:
+    async def _prompt(self, speaker: VoiceReference) -> Any:
         async with speaker.preparing:
             if (recording := speaker.recording) and speaker.prompt is None:
                 if speaker.transcript is None:

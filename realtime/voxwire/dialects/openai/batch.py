@@ -14,12 +14,12 @@ from starlette.types import Receive, Scope, Send
 
 from voxwire.audio.encode import MEDIA_TYPES
 from voxwire.backends.base import Voice
+from voxwire.base.bounded_json import JsonObject
 from voxwire.base.errors import RequestError
 from voxwire.dialects.openai.context import Context
 from voxwire.dialects.openai.requests import MAX_BODY_BYTES, BatchRequest, SpeechItem, json_object, parse
 from voxwire.dialects.openai.speech import checked_input
 from voxwire.dialects.openai.synthesis import Synthesis
-from voxwire.session.messages import Event
 from voxwire.session.session import Session
 from voxwire.transports.http import GENERATED, read_body, send_body, unless_client_leaves
 
@@ -55,7 +55,7 @@ async def create_batch(context: Context, request: Request) -> Response:
             raise RequestError("too_large", f"{cause}; send it as a request of its own")
         pcm_bytes += size
 
-    async def result(index: int, item: Event) -> Event:
+    async def result(index: int, item: JsonObject) -> JsonObject:
         try:
             inherited, voice = (defaults_but_voice, None) if _names_a_voice(item) else (defaults, shared)
             asked = parse(SpeechItem, inherited | item)
@@ -76,11 +76,11 @@ async def create_batch(context: Context, request: Request) -> Response:
             {"timestamps": synthesis.words} if asked.word_timestamps else {}
         )
 
-    async def in_turn(index: int, item: Event) -> Event:
+    async def in_turn(index: int, item: JsonObject) -> JsonObject:
         async with turns:
             return await result(index, item)
 
-    results: list[Event] = []
+    results: list[JsonObject] = []
 
     async def run() -> None:
         results.extend(await asyncio.gather(*(in_turn(index, item) for index, item in enumerate(items))))
@@ -95,7 +95,9 @@ async def create_batch(context: Context, request: Request) -> Response:
 class _Answer(Response):
     """JSON that is written a piece at a time. To encode all of its audio at once would make other listeners stutter."""
 
-    def __init__(self, summary: Event, results: list[Event], headers: dict[str, str], send_timeout_s: float) -> None:
+    def __init__(
+        self, summary: JsonObject, results: list[JsonObject], headers: dict[str, str], send_timeout_s: float
+    ) -> None:
         self._parts, self._send_timeout_s = list(_parts(summary, results)), send_timeout_s
         size = sum(len(part) if isinstance(part, str) else 4 * math.ceil(len(part) / 3) for part in self._parts)
         super().__init__(headers=headers | {"Content-Length": str(size)}, media_type="application/json")
@@ -111,7 +113,7 @@ class _Answer(Response):
         await send_body(send, b"", self._send_timeout_s, has_more=False)
 
 
-def _parts(summary: Event, results: list[Event]) -> Iterator[str | bytes]:
+def _parts(summary: JsonObject, results: list[JsonObject]) -> Iterator[str | bytes]:
     """The answer's JSON, as ASCII text and, in between, the audio that has yet to become base64."""
     yield f'{json.dumps(summary)[:-1]}, "results": ['
     for index, result in enumerate(results):
@@ -123,5 +125,5 @@ def _parts(summary: Event, results: list[Event]) -> Iterator[str | bytes]:
     yield "]}"
 
 
-def _names_a_voice(item: Event) -> bool:
+def _names_a_voice(item: JsonObject) -> bool:
     return any(item.get(name) for name in _VOICE_FIELDS)

@@ -8,9 +8,9 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
+from voxwire.base.bounded_json import JsonObject
 from voxwire.base.errors import RequestError
 from voxwire.dialects.openai.requests import json_object
-from voxwire.session.messages import Event
 from voxwire.transports.http import read_body
 from voxwire.voices.recordings import MAX_RECORDING_BYTES, RECORDING_LIMITS
 
@@ -19,7 +19,7 @@ _MAX_FIELDS = 32
 _MIME_TYPE = re.compile(r"[\w.+-]{1,40}/[\w.+-]{1,60}", re.ASCII)
 
 
-async def read_form(request: Request, file_field: str) -> tuple[Event, str]:
+async def read_form(request: Request, file_field: str) -> tuple[JsonObject, str]:
     """Return the fields, and the MIME type that the client gives for the recording in `file_field`."""
     body, kind = await _body(request, file_field), request.headers.get("content-type", "").lower()
     if kind.startswith("application/x-www-form-urlencoded") and not body.lstrip().startswith(b"{"):

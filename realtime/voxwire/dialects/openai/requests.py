@@ -17,7 +17,7 @@ from voxwire.audio.encode import Format
 from voxwire.base.bounded_json import parse_json
 from voxwire.base.errors import RequestError, quoted
 from voxwire.base.validation import Strict, explain
-from voxwire.session.messages import CfgValue, Instructions, SampleRate, SolverSteps, Speed
+from voxwire.session.commands import CfgValue, Instructions, SampleRate, SolverSteps, Speed
 
 MAX_BODY_BYTES = 16 * 1024 * 1024  # a recording at its limit, in base64
 _MAX_BATCH_ITEMS = 32

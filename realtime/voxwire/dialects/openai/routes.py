@@ -13,6 +13,7 @@ from starlette.routing import BaseRoute, Route, WebSocketRoute
 
 from voxwire import __version__
 from voxwire.audio.encode import MEDIA_TYPES
+from voxwire.base.bounded_json import JsonObject
 from voxwire.dialects.openai import voice_consents
 from voxwire.dialects.openai.batch import create_batch
 from voxwire.dialects.openai.context import Context
@@ -22,7 +23,6 @@ from voxwire.dialects.openai.synthesis import Planner
 from voxwire.dialects.openai.voice_consents import ConsentForm, ConsentLabel
 from voxwire.dialects.openai.voices import add_voice, delete_voice, list_consents, list_voices
 from voxwire.dialects.vllm_omni import serve_socket
-from voxwire.session.messages import Event
 from voxwire.session.service import Service
 
 # Raw PCM has no header, and clients disagree about its rate.
@@ -99,14 +99,14 @@ def api_routes(get_service: Callable[[], Service], planner: Planner, send_timeou
     return routes
 
 
-def _openapi() -> Event:
+def _openapi() -> JsonObject:
     operations = [
         replace(op, path=prefix + op.path) for prefix in _RATE_OF_PREFIX for _, op in _API
     ] + _SERVED_ELSEWHERE
     bodies = dict.fromkeys(model for op in operations for model in (op.takes or {}).values() if model)
     models = [(model, "validation") for model in bodies]
     _, schemas = models_json_schema(models, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
-    paths: dict[str, Event] = {}
+    paths: dict[str, JsonObject] = {}
     for op in operations:
         paths.setdefault(op.path, {})[op.method.lower()] = _described(op)
     info = {"title": "voxwire", "version": __version__, "description": "The WebSockets are described in the manual."}
@@ -114,10 +114,10 @@ def _openapi() -> Event:
     return {"openapi": "3.1.0", "info": info, "paths": paths, "components": components}
 
 
-def _described(op: _Operation) -> Event:
+def _described(op: _Operation) -> JsonObject:
     answer = {"description": "Success", "content": {kind: {} for kind in op.gives}}
     failure = {"description": "{error: {message, type, param, code}, message}", "content": {_JSON: {}}}
-    described: Event = {"summary": op.summary, "responses": {str(op.status): answer, "default": failure}}
+    described: JsonObject = {"summary": op.summary, "responses": {str(op.status): answer, "default": failure}}
     if op.needs_key:
         described["security"] = [{"key": []}]
     if op.query:

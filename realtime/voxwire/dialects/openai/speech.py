@@ -15,11 +15,11 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from voxwire.audio.encode import MEDIA_TYPES
+from voxwire.base.bounded_json import JsonObject
 from voxwire.base.errors import RequestError
 from voxwire.dialects.openai.context import Context
 from voxwire.dialects.openai.requests import MAX_BODY_BYTES, SpeechItem, SpeechRequest, json_object, parse
 from voxwire.dialects.openai.synthesis import PARTIAL_AUDIO, Plan, Synthesis
-from voxwire.session.messages import Event
 from voxwire.session.session import Session
 from voxwire.transports.http import GENERATED, error_body, read_body, send_body, unless_client_leaves
 
@@ -100,7 +100,7 @@ class _Speech(Response):
 
     async def _events(self, synthesis: Synthesis) -> AsyncIterator[bytes]:
         async for piece in synthesis.stream():
-            delta: Event = {"audio": base64.b64encode(piece).decode(), "response_format": self._plan.format}
+            delta: JsonObject = {"audio": base64.b64encode(piece).decode(), "response_format": self._plan.format}
             if self._plan.options["marks"]:
                 delta["timestamps"] = synthesis.take_words()
             yield _event("delta", delta)
@@ -117,7 +117,7 @@ class _Speech(Response):
                 await asyncio.sleep(0)  # A fast reader of a long file must not keep other sessions waiting.
 
 
-def _timestamps_header(words: list[Event]) -> dict[str, str]:
+def _timestamps_header(words: list[JsonObject]) -> dict[str, str]:
     """Or vLLM-Omni's notice that they were left out."""
     if len(timestamps := json.dumps(words, separators=(",", ":"))) <= _MAX_TIMESTAMPS_BYTES:
         return {"X-Word-Timestamps": timestamps}
@@ -125,6 +125,6 @@ def _timestamps_header(words: list[Event]) -> dict[str, str]:
     return {"X-Word-Timestamps-Omitted": f"oversize; {sizes}; use stream_format=sse"}
 
 
-def _event(kind: str, fields: Event) -> bytes:
+def _event(kind: str, fields: JsonObject) -> bytes:
     event = {"type": f"speech.audio.{kind}", **fields}
     return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()

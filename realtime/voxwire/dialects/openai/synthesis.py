@@ -15,10 +15,12 @@ from voxwire.access.accounts import Caller
 from voxwire.audio.encode import Encoder, Format, Pipe, rate_for
 from voxwire.audio.pcm import BYTES_PER_SAMPLE
 from voxwire.backends.base import Voice
+from voxwire.base.bounded_json import JsonObject
 from voxwire.base.errors import RequestError, quoted
 from voxwire.dialects.openai.ignored import ignored_fields
 from voxwire.dialects.openai.requests import ExtraParams, SpeechSettings
-from voxwire.session.messages import Cancel, Event, Speak
+from voxwire.session.commands import Cancel, Speak
+from voxwire.session.events import Done, Event, Marks
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 from voxwire.text.breaks import BREAK, break_s
@@ -39,7 +41,7 @@ class Plan:
     voice: Voice
     format: Format
     sample_rate: int
-    options: Event  # of `speak`
+    options: JsonObject  # of `speak`
     ignored: list[str]  # fields that have no effect
     max_audio_s: float  # where `max_new_tokens` cuts it
     max_whole_s: float  # past it, audio that is gathered before it is sent is refused
@@ -131,19 +133,19 @@ class Synthesis:
 
     def __init__(self, session: Session, plan: Plan, text: str, id_: str, is_live: bool) -> None:
         self._session, self._plan, self._text, self._id = session, plan, text, id_
-        self.words: list[Event] = []
+        self.words: list[JsonObject] = []
         self._words_taken = 0
         self.audio_s = 0.0
         self.reason = ""
         plan, start = plan.described(text)
-        session.submit(Speak(type="speak", id=id_, text=text[start:], live=is_live, **plan.options), plan.voice)
+        session.submit(Speak(id=id_, text=text[start:], live=is_live, **plan.options), plan.voice)
 
     @property
-    def usage(self) -> Event:
+    def usage(self) -> JsonObject:
         read, made = len(self._text), math.ceil(self.audio_s / _USAGE_TOKEN_S - 1e-6)
         return {"input_tokens": read, "output_tokens": made, "total_tokens": read + made}
 
-    def take_words(self) -> list[Event]:
+    def take_words(self) -> list[JsonObject]:
         """The words that have been timed since the last call. Each is timed before its audio comes."""
         words, self._words_taken = self.words[self._words_taken :], len(self.words)
         return words
@@ -203,7 +205,7 @@ class Synthesis:
     def _abandon(self) -> None:
         """Stops the utterance and reads its last events, which the session's next one must not take for its own."""
         if not self.reason:
-            self._session.submit(Cancel(type="cancel", id=self._id))
+            self._session.submit(Cancel(id=self._id))
             while self._session.take_reply():
                 pass
 
@@ -213,7 +215,7 @@ class Synthesis:
             output = await self._session.next_output()
             if output is None:
                 raise self._session.lifetime.over.result()
-            if isinstance(output, dict):
+            if not isinstance(output, bytes):
                 self._note(output)
                 continue
             room = min((self._plan.max_audio_s - self.audio_s) * rate, len(output))
@@ -221,20 +223,20 @@ class Synthesis:
                 self.audio_s += len(pcm) / BYTES_PER_SAMPLE / rate
                 yield pcm
             if len(pcm) < len(output):
-                self._session.submit(Cancel(type="cancel", id=self._id))
+                self._session.submit(Cancel(id=self._id))
             await asyncio.sleep(0)  # Encoding a backlog must not keep other sessions waiting.
         if not self.audio_s:
             self.audio_s = _SILENCE_S
             yield bytes(round(_SILENCE_S * rate) * BYTES_PER_SAMPLE)
 
     def _note(self, event: Event) -> None:
-        if event["type"] == "marks":
-            heard = (word for word in event["words"] if word["start_ms"] < 1000 * self._plan.max_audio_s)
-            self.words += [{"word": w["text"], "start_ms": w["start_ms"], "end_ms": w["end_ms"]} for w in heard]
-        elif event["type"] == "done":
-            self.reason = "length_limit" if event["reason"] == "cancelled" else event["reason"]
-            if error := event.get("error"):
-                raise UtteranceFailed(error["code"], error["message"], retry_after_s=error.get("retry_after_s"))
+        if isinstance(event, Marks):
+            heard = (word for word in event.tracks.words if word.start_ms < 1000 * self._plan.max_audio_s)
+            self.words += [{"word": word.text, "start_ms": word.start_ms, "end_ms": word.end_ms} for word in heard]
+        elif isinstance(event, Done):
+            self.reason = "length_limit" if event.reason == "cancelled" else event.reason
+            if error := event.error:
+                raise UtteranceFailed(error.code, error.message, retry_after_s=error.retry_after_s)
 
 
 def _breaks_s(text: str) -> float:

@@ -6,11 +6,11 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from voxwire.base.bounded_json import JsonObject
 from voxwire.dialects.openai.context import Context
 from voxwire.dialects.openai.forms import read_form
 from voxwire.dialects.openai.requests import Lenient, json_object, parse
 from voxwire.dialects.openai.voices import managing_key
-from voxwire.session.messages import Event
 from voxwire.transports.http import error_response, read_body
 from voxwire.voices.consent_recordings import ConsentRecordings, UnknownConsent
 from voxwire.voices.records import ConsentRecording
@@ -77,5 +77,5 @@ async def _answer(record: Awaitable[ConsentRecording]) -> Response:
         return error_response(error, 404)
 
 
-def _described(record: ConsentRecording) -> Event:
+def _described(record: ConsentRecording) -> JsonObject:
     return {"object": _OBJECT, **record.model_dump(exclude={"version"})}

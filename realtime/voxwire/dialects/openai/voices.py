@@ -6,11 +6,11 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from voxwire.access.accounts import Caller
+from voxwire.base.bounded_json import JsonObject
 from voxwire.base.errors import RequestError
 from voxwire.dialects.openai.context import Context
 from voxwire.dialects.openai.forms import read_form
 from voxwire.dialects.openai.requests import VoiceForm, parse
-from voxwire.session.messages import Event
 from voxwire.transports.http import error_response
 from voxwire.voices.library import Upload
 from voxwire.voices.records import Record
@@ -96,11 +96,11 @@ def _source_in(form: VoiceForm, mime_type: str) -> tuple[str | None, Upload | No
     )
 
 
-def _damage(files: list[str]) -> Event:
+def _damage(files: list[str]) -> JsonObject:
     return {"warnings": [f"{file} is damaged, and left out" for file in files]} if files else {}
 
 
-def _described(record: Record) -> Event:
+def _described(record: Record) -> JsonObject:
     sample = record.sample
     optional = {"ref_text": sample and sample.transcript, "speaker_description": record.description}
     return {

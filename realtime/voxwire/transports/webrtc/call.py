@@ -22,11 +22,11 @@ from voxwire.audio.pcm import FRAME_MS
 from voxwire.base.errors import RequestError
 from voxwire.base.throttle import Allowance
 from voxwire.config import WebRtcConfig
-from voxwire.session.messages import Event, error_event
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 from voxwire.transports.webrtc.ice import Sockets, pace_data_channels
 from voxwire.transports.webrtc.track import SpeechTrack
+from voxwire.transports.websocket import error_event
 
 _log = logging.getLogger(__name__)
 
@@ -35,19 +35,42 @@ _MAX_UNSENT_BYTES = 1 << 20  # on a data channel; past it, the channel is closed
 _WATCH_S = 0.25
 
 
+class Conversation(Protocol):
+    """A dialect's side of a call. Text frames go to the controllers, and bytes to the track."""
+
+    session: Session
+    greeting: str
+
+    def receive(self, frame: str | bytes) -> None: ...
+
+    def take(self, max_ms: int) -> str | bytes | None: ...
+
+    def take_reply(self) -> str | None: ...
+
+
+Dialect = Callable[[Service, Caller], Conversation]
+
+
 class Controller(Protocol):
-    def send(self, event: Event) -> None: ...
+    def send(self, event: str) -> None: ...
 
     def close(self) -> None: ...
 
 
 class Call:
     def __init__(
-        self, service: Service, caller: Caller, config: WebRtcConfig, sockets: Sockets, on_end: Callable[[], object]
+        self,
+        service: Service,
+        caller: Caller,
+        dialect: Dialect,
+        config: WebRtcConfig,
+        sockets: Sockets,
+        on_end: Callable[[], object],
     ) -> None:
         self._config, self._sockets, self._on_end = config, sockets, on_end
-        self._session = Session(service, caller, is_paced=True)
-        self.ready, self.account = self._session.ready, caller.account
+        self._conversation = dialect(service, caller)
+        self._session = self._conversation.session
+        self.ready, self.account = self._conversation.greeting, caller.account
         self.intake, self._packets = self._session.intake, Allowance(service.throttle)
         self._controllers: list[Controller] = []
         servers = [RTCIceServer(server.url, server.username, server.credential) for server in config.ice_servers]
@@ -90,7 +113,7 @@ class Call:
 
     def receive(self, frame: str | bytes) -> None:
         if not self._should_end.is_set():
-            self._session.receive(frame)
+            self._conversation.receive(frame)
             self._send_replies()
 
     async def hang_up(self) -> None:
@@ -109,11 +132,12 @@ class Call:
                     break
                 self._send_replies()
                 if self._session.lifetime.over.done():
-                    self._broadcast(error_event(self._session.lifetime.over.result()))
+                    self._broadcast(json.dumps(error_event(self._session.lifetime.over.result())))
                     await asyncio.sleep(_WATCH_S)  # Closing the peer drops what a data channel has not sent.
                     break
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._should_end.wait(), _WATCH_S)
+                    async with asyncio.timeout(_WATCH_S):
+                        await self._should_end.wait()
         finally:
             self._should_end.set()
             self._session.close()
@@ -141,15 +165,15 @@ class Call:
         channel.on("close", lambda: self.detach(controller))
 
     def _next_frame(self) -> bytes:
-        while isinstance(output := self._session.take(FRAME_MS), dict):
+        while isinstance(output := self._conversation.take(FRAME_MS), str):
             self._broadcast(output)
         return output or b""
 
     def _send_replies(self) -> None:
-        while reply := self._session.take_reply():
+        while reply := self._conversation.take_reply():
             self._broadcast(reply)
 
-    def _broadcast(self, event: Event) -> None:
+    def _broadcast(self, event: str) -> None:
         for controller in list(self._controllers):
             controller.send(event)
 
@@ -158,11 +182,11 @@ class _ChannelController:
     def __init__(self, channel: RTCDataChannel) -> None:
         self._channel = channel
 
-    def send(self, event: Event) -> None:
+    def send(self, event: str) -> None:
         if self._channel.bufferedAmount > _MAX_UNSENT_BYTES:
             self.close()
         elif self._channel.readyState == "open":
-            self._channel.send(json.dumps(event))
+            self._channel.send(event)
 
     def close(self) -> None:
         self._channel.close()

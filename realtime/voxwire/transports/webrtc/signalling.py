@@ -19,10 +19,9 @@ from voxwire.base.errors import RequestError, SetupError, quoted
 from voxwire.base.shares import Pool
 from voxwire.base.validation import explain
 from voxwire.config import IceServer, WebRtcConfig
-from voxwire.session.messages import Event
 from voxwire.session.service import Service
 from voxwire.transports.http import GENERATED, error_response, read_body
-from voxwire.transports.webrtc.call import Call
+from voxwire.transports.webrtc.call import Call, Dialect
 from voxwire.transports.webrtc.ice import Sockets, addresses_for, check_bindable, is_loopback
 from voxwire.transports.webrtc.offer import safe_offer
 from voxwire.transports.websocket import converse, refuse
@@ -44,6 +43,7 @@ class Signalling:
         config: WebRtcConfig,
         host: str,
         get_service: Callable[[], Service],
+        dialect: Dialect,
         send_timeout_s: float,
         keys: int,
         id_prefix: str,
@@ -56,6 +56,7 @@ class Signalling:
             raise SetupError(f"cannot take calls on {config.bind_address or host}: {error.strerror}") from error
         self._ports = range(config.udp_ports[0], config.udp_ports[1] + 1) if config.udp_ports else [0]
         self.calls: dict[str, Call] = {}
+        self._dialect = dialect
         self._room, self._id_prefix = Pool(config.max_calls, keys, "calls are open"), id_prefix
         self.routes: list[BaseRoute] = [
             Route(_PATH, self._offer, methods=["POST"]),
@@ -86,7 +87,9 @@ class Signalling:
             caller.account.connections.take()
             held.callback(caller.account.connections.give_back)
             caller.account.count_request(time.monotonic())
-            call = self.calls[id_] = Call(self._get_service(), caller, self._config, sockets, lambda: kept.close())
+            call = self.calls[id_] = Call(
+                self._get_service(), caller, self._dialect, self._config, sockets, lambda: kept.close()
+            )
             held.callback(self.calls.pop, id_)
             kept: contextlib.ExitStack = held.pop_all()
         answer = await call.answer(offer)
@@ -132,10 +135,10 @@ class Signalling:
 
 class _SocketController:
     def __init__(self) -> None:
-        self.events: asyncio.Queue[Event | None] = asyncio.Queue()
+        self.events: asyncio.Queue[str | None] = asyncio.Queue()
         self._is_closed = False
 
-    def send(self, event: Event) -> None:
+    def send(self, event: str) -> None:
         if self.events.qsize() >= _MAX_UNSENT_EVENTS:
             self.close()
         if not self._is_closed:

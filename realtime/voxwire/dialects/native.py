@@ -1,0 +1,144 @@
+"""voxwire's own protocol: JSON messages become a session's commands, and its events become JSON."""
+
+import contextlib
+import json
+from collections.abc import Callable
+
+from pydantic import ValidationError
+from starlette.websockets import WebSocket
+
+from voxwire.access.accounts import Caller
+from voxwire.base.bounded_json import JsonObject, parse_json
+from voxwire.base.errors import RequestError, quoted
+from voxwire.base.validation import explain
+from voxwire.session.commands import DEFAULT_SAMPLE_RATE, Append, Cancel, Command, End, Flush, Speak
+from voxwire.session.events import Cancelled, Done, Event, Marks, Playing, Refused, Started
+from voxwire.session.service import Service
+from voxwire.session.session import MAX_PACKET_MS, Session
+from voxwire.transports.websocket import converse, error_event, error_fields, refuse
+
+_COMMANDS: dict[str, type[Command]] = {"speak": Speak, "append": Append, "flush": Flush, "end": End, "cancel": Cancel}
+_ANNOUNCED_LIMITS = {"max_text_chars", "max_message_bytes", "max_queued_utterances"}
+_MAX_ID_CHARS = 128
+
+
+async def serve_stream(socket: WebSocket, get_service: Callable[[], Service], send_timeout_s: float) -> None:
+    await socket.accept()
+    try:
+        conversation = NativeConversation(get_service(), socket.scope["caller"])
+    except RequestError as error:
+        await refuse(socket, error)
+        return
+    with contextlib.closing(conversation.session) as session:
+
+        async def receive(frame: str | bytes) -> None:
+            conversation.receive(frame)
+            await session.wait_for_room()
+
+        async def next_frame() -> str | bytes | None:
+            return _frame(await session.next_output())
+
+        await converse(socket, receive, next_frame, send_timeout_s, conversation.greeting, session.lifetime.over)
+
+
+class NativeConversation:
+    """A session that reads and writes frames. A WebSocket and a WebRTC call carry the same ones."""
+
+    def __init__(self, service: Service, caller: Caller, is_paced: bool = False) -> None:
+        self.session = Session(service, caller, is_paced)
+        self._max_message_bytes = service.limits.max_message_bytes
+        ready = {
+            "type": "ready",
+            "session": self.session.id,
+            "model": service.engine.capabilities.model,
+            "sample_rate": DEFAULT_SAMPLE_RATE,
+            "realtime": service.engine.realtime,
+            "supports": service.supports(is_paced),
+            "limits": service.limits.model_dump(include=_ANNOUNCED_LIMITS),
+        }
+        self.greeting = json.dumps(ready)
+
+    def receive(self, frame: str | bytes) -> None:
+        fields: JsonObject = {}
+        kind = None  # stays None while the message cannot be tied to an utterance
+        with self.session.intake.spending():
+            try:
+                fields = _decode(frame)
+                self._check_id(fields)
+                kind = _COMMANDS[fields.pop("type")]
+                self._check_size(frame)
+                self.session.submit(_validate(kind, fields))
+            except RequestError as error:
+                self.session.refuse(kind, fields.get("id"), error)
+
+    def take(self, max_ms: int = MAX_PACKET_MS) -> str | bytes | None:
+        return _frame(self.session.take(max_ms))
+
+    def take_reply(self) -> str | None:
+        return None if (reply := self.session.take_reply()) is None else json.dumps(_encode(reply))
+
+    def _check_id(self, fields: JsonObject) -> None:
+        id_ = fields.get("id")
+        is_known = id_ is not None and self.session.knows(id_)
+        if fields["type"] != "speak":
+            if id_ is not None and not is_known:
+                raise RequestError("invalid_request", f"this session has no utterance with the id {quoted(id_)}")
+        elif is_known:
+            raise RequestError("invalid_request", f"the id {quoted(id_)} has been used in this session")
+        elif id_ is None and fields.get("more") is True:
+            raise RequestError("invalid_request", "more: true needs an id, for the appends to name")
+
+    def _check_size(self, frame: str | bytes) -> None:
+        size, limit = len(frame.encode() if isinstance(frame, str) else frame), self._max_message_bytes
+        if size > limit:
+            raise RequestError("too_large", f"the message has {size} bytes, and the limit is {limit}")
+
+
+def _decode(frame: str | bytes) -> JsonObject:
+    """Read as far as a known `type` and a usable `id`, which say whom a refusal concerns. Null means absent."""
+    if isinstance(frame, bytes):
+        raise RequestError("invalid_request", "binary frames are not accepted: send JSON in a text frame")
+    fields = parse_json(frame, "the message")
+    if not isinstance(fields, dict):
+        raise RequestError("invalid_request", f"a message must be a JSON object, got {quoted(frame)}")
+    kind, id_ = fields.get("type"), fields.get("id")
+    if not isinstance(kind, str) or kind not in _COMMANDS:
+        raise RequestError("invalid_request", f"type must be one of {', '.join(_COMMANDS)}; got {quoted(kind)}")
+    if id_ is not None and not (isinstance(id_, str) and 0 < len(id_) <= _MAX_ID_CHARS):
+        raise RequestError(
+            "invalid_request", f"id must be a string of 1 to {_MAX_ID_CHARS} characters, got {quoted(id_)}"
+        )
+    known = _COMMANDS[kind].model_fields
+    return {name: value for name, value in fields.items() if value is not None or name not in known}
+
+
+def _validate(kind: type[Command], fields: JsonObject) -> Command:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise RequestError("invalid_request", explain(error, kind)) from error
+
+
+def _frame(output: Event | bytes | None) -> str | bytes | None:
+    return output if output is None or isinstance(output, bytes) else json.dumps(_encode(output))
+
+
+def _encode(event: Event) -> JsonObject:
+    match event:
+        case Started():
+            return {"type": "start", **event._asdict(), "format": "s16le", "ai_generated": True}
+        case Playing():
+            return {"type": "playing", **event._asdict()}
+        case Marks():
+            id_, (source, words, visemes), levels = event
+            tracks = {"words": [word._asdict() for word in words], "visemes": [shape._asdict() for shape in visemes]}
+            return {"type": "marks", "id": id_, "source": source, **tracks, "levels": levels._asdict()}
+        case Done():
+            id_, reason, error, audio_ms, timing = event
+            done = {"type": "done", "id": id_, "reason": reason, "audio_ms": audio_ms}
+            failure = {"error": error_fields(error)} if error else {}
+            return {**done, "timing": timing.figures() if timing else None, **failure}
+        case Cancelled():
+            return {"type": "cancelled", **event._asdict()}
+        case Refused():
+            return error_event(event.error) | ({} if event.id is None else {"id": event.id})

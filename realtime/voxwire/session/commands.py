@@ -1,0 +1,83 @@
+"""What can be asked of a session. Each command is checked as it is made, and is frozen."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, model_validator
+
+from voxwire.base.validation import Strict
+
+DEFAULT_SAMPLE_RATE = 48000
+_SAMPLE_RATES = (8000, 16000, 22050, 24000, 32000, 44100, 48000)
+
+
+def _known_rate(rate: int) -> int:
+    if rate not in _SAMPLE_RATES:
+        raise ValueError(f"should be one of {', '.join(map(str, _SAMPLE_RATES))}")
+    return rate
+
+
+SampleRate = Annotated[int, AfterValidator(_known_rate)]
+Speed = Annotated[float, Field(ge=0.25, le=4)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Instructions = Annotated[str, Field(max_length=500)]
+CfgValue = Annotated[float, Field(ge=0, le=10)]
+SolverSteps = Annotated[int, Field(ge=2, le=50)]
+
+
+class UtteranceOptions(Strict):
+    voice: str = Field("default", max_length=256)
+    sample_rate: SampleRate = DEFAULT_SAMPLE_RATE
+    live: bool = True
+    marks: bool = False
+    speed: Speed = 1.0
+    seed: Seed | None = None
+    language: str | None = Field(None, max_length=64)
+    normalize: bool | None = None
+    instructions: Instructions | None = None
+    cfg_value: CfgValue | None = None
+    inference_timesteps: SolverSteps | None = None
+
+    def chosen(self) -> list[str]:
+        """The options that differ from their defaults."""
+        return [name for name, field in UtteranceOptions.model_fields.items() if getattr(self, name) != field.default]
+
+
+class Speak(UtteranceOptions):
+    """Begin an utterance. With `more`, the rest of its text comes in `Append`s."""
+
+    text: str
+    id: str | None = None
+    more: bool = False
+
+
+class Append(Strict):
+    id: str
+    text: str
+
+
+class Flush(Strict):
+    """Speak the text so far, without waiting for the end of its sentence."""
+
+    id: str
+
+
+class End(Strict):
+    """No more text will come."""
+
+    id: str
+
+
+class Cancel(Strict):
+    """Interrupt one utterance or, with no `id`, all of them."""
+
+    id: str | None = None
+    played_ms: float | None = Field(None, ge=0)
+
+    @model_validator(mode="after")
+    def _played_needs_id(self) -> "Cancel":
+        if self.played_ms is not None and self.id is None:
+            raise ValueError("played_ms needs the id of the utterance that it counts in")
+        return self
+
+
+Command = Speak | Append | Flush | End | Cancel

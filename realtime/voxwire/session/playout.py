@@ -1,0 +1,65 @@
+"""Works out what a listener has heard, from the audio that was sent. It does no I/O, and the time is an argument."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from voxwire.audio.playback import PREBUFFER_S, PlaybackClock
+
+
+@dataclass
+class Playhead:
+    """Where the listener is in one utterance."""
+
+    sent_s: float = 0.0
+    plays_until_s: float = -math.inf
+    stopped_at_s: float | None = None  # how much had played when it was interrupted
+
+
+class Playout:
+    """One session's listener.
+
+    A paced transport takes each frame as it is due to play. Any other fills a client's buffer, at a distance.
+    """
+
+    def __init__(self, is_paced: bool) -> None:
+        self.is_paced = is_paced
+        self.clock = PlaybackClock(PREBUFFER_S)  # runs from when audio is sent
+        self.is_flowing = False  # paced: the last frame was the current utterance's audio
+        self._had_gap = False
+
+    def pause(self) -> None:
+        """There was no frame to play, or another utterance begins."""
+        self.is_flowing = False
+
+    def resume(self, playhead: Playhead) -> bool:
+        """Call this when there is a frame to play. Return whether a paced transport had been silent until now."""
+        if not self.is_paced or self.is_flowing:
+            return False
+        self.is_flowing, self._had_gap = True, playhead.sent_s > 0
+        return True
+
+    def send(self, playhead: Playhead, sent_s: float, now_s: float) -> bool:
+        """The utterance has now been sent as far as `sent_s`. Return whether the listener had run out of audio."""
+        ran_dry, self._had_gap = self._had_gap or self.clock.is_dry(now_s), False
+        self.clock.add(sent_s - playhead.sent_s, now_s)
+        playhead.sent_s, playhead.plays_until_s = sent_s, self.clock.dry_at_s
+        return ran_dry
+
+    def unplayed_s(self, playhead: Playhead, now_s: float) -> float:
+        """What has left on a paced transport cannot be called back, and so counts as played."""
+        return 0.0 if self.is_paced else min(max(playhead.plays_until_s - now_s, 0.0), playhead.sent_s)
+
+    def stop(self, playhead: Playhead, now_s: float) -> None:
+        if playhead.stopped_at_s is None:
+            playhead.stopped_at_s = playhead.sent_s - self.unplayed_s(playhead, now_s)
+
+    def close_up(self, playheads: Iterable[Playhead], now_s: float) -> float:
+        """What was not stopped moves up behind what was. Return how much audio the listener then has in hand."""
+        lead_s = 0.0
+        for playhead in playheads:
+            if playhead.stopped_at_s is None and (unplayed_s := self.unplayed_s(playhead, now_s)):
+                lead_s += unplayed_s
+                playhead.plays_until_s = now_s + lead_s
+        self.clock.reset(lead_s, now_s)
+        return lead_s
