@@ -16,15 +16,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
-# Most tests wait for audio to play, and run one at a time. These only compute: they run beside them, a file at a
-# time, and give way to them. The longest come first, so that the workers end together.
-COMPUTING = ["evaluation", "backends", "test_endurance.py", "test_marks.py", "test_schema.py", "bench", "engine"]
-COMPUTING += ["test_anchors.py", "test_packaging.py", "test_store.py", "test_transcripts.py", "test_commands.py"]
-COMPUTING += ["test_stateful.py", "text", "audio"]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Most tests wait for audio to play, and run one at a time. Those marked `computing` run beside them."""
     items.sort(key=place_of)
     for item in items:
         if not item.get_closest_marker("xdist_group"):
@@ -38,8 +34,10 @@ def pytest_runtest_setup(item):
 
 
 def place_of(item):
-    parts = item.path.relative_to(ROOT / "tests").parts
-    return next((place for place, name in enumerate(COMPUTING, 1) if name in parts), 0)
+    """Long files come early, so that the workers end together."""
+    if not (marker := item.get_closest_marker("computing")):
+        return 0
+    return 1 if marker.kwargs.get("is_long") else 2
 
 
 def is_computing(item):

@@ -3,6 +3,8 @@ import pytest
 
 from voxwire.audio.leveller import Leveller
 
+pytestmark = pytest.mark.computing
+
 RATE = 8000
 SENTENCE = (0.1 * np.random.default_rng(0).standard_normal(4 * RATE) * np.sin(np.arange(4 * RATE) / 600)).astype("f4")
 

@@ -6,6 +6,8 @@ from voxwire.audio.pcm import to_s16le
 from voxwire.audio.reader import AudioReader
 from voxwire.audio.wav import generated_wav, wav_header
 
+pytestmark = pytest.mark.computing
+
 SAMPLES = speech_like(0.2, 24000)
 
 

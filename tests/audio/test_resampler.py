@@ -4,6 +4,8 @@ import pytest
 from voxwire.audio.pcm import agreement_db, first_sound_s, from_s16le, to_s16le
 from voxwire.audio.resampler import Resampler
 
+pytestmark = pytest.mark.computing
+
 
 def tone(rate, seconds=1.0):
     return (0.5 * np.sin(2 * np.pi * 440 * np.arange(round(rate * seconds)) / rate)).astype(np.float32)

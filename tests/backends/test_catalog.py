@@ -3,6 +3,8 @@ import pytest
 from voxwire.backends.catalog import choose_model
 from voxwire.config import Config
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 
 @pytest.mark.parametrize(
     ("settings", "has_gpu", "model"),

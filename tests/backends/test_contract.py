@@ -15,6 +15,8 @@ from voxwire.base.threads import LoopThread
 from voxwire.client import SpeechError, connect
 from voxwire.tools.bench.call import calling
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 TEXT = "Go on."
 MODELS = "piper", "voxcpm2", "omnivoice", "second voxwire", "vllm-omni", "nano-vllm", "llama-cpp-omni"
 

@@ -13,6 +13,8 @@ from voxwire.backends.hub import download, download_folder, verified_origin
 from voxwire.base.errors import SetupError
 from voxwire.base.revisions import pretrained_source, revision_of
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 COMMIT, WEIGHTS = "c0" * 20, "en/weights.safetensors"
 FILES = {WEIGHTS: b"weights" * 1000, "config.json": b"{}"}
 CHECKSUMS = {Path(name).name: hashlib.sha256(content).hexdigest() for name, content in FILES.items()}

@@ -16,6 +16,8 @@ from voxwire.cli import main
 from voxwire.client import SpeechError, connect
 from voxwire.config import Config
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 
 def requests(folder):
     return [json.loads(line) for line in (folder / "requests.jsonl").read_text().splitlines()]

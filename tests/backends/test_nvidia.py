@@ -10,6 +10,8 @@ from voxwire.backends.voxcpm2.devices import choose_device
 from voxwire.base.errors import SetupError
 from voxwire.config import Config
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 
 @pytest.fixture
 def machine(monkeypatch):

@@ -14,6 +14,8 @@ from voxwire.base.errors import RequestError, SetupError
 from voxwire.client import SpeechError, connect
 from voxwire.config import Config
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 QUICK = {"inference_timesteps": 4}
 
 

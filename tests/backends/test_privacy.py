@@ -1,6 +1,10 @@
 import subprocess
 import sys
 
+import pytest
+
+pytestmark = pytest.mark.computing(is_long=True)
+
 
 def test_piper_does_not_start_onnx_runtimes_telemetry(tmp_path):
     """That telemetry begins by writing a device's identifier under HOME."""

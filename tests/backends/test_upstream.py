@@ -20,6 +20,8 @@ from voxwire.client import SpeechError, connect
 from voxwire.config import Config, UpstreamConfig, load_config
 from voxwire.tools.bench.http import measure_http
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 CONFIGS = Path(__file__).parents[2] / "configs" / "upstream"
 QWEN = "Qwen/Qwen3-TTS-12Hz-1.7B-CustomVoice"
 

@@ -6,6 +6,8 @@ import torch
 from voxwire.backends.voxcpm2.networks import Networks
 from voxwire.cli import main
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 
 @pytest.mark.parametrize("is_broken", [False, True])
 def test_the_served_precision_is_compared_too(tiny_checkpoint, capsys, monkeypatch, is_broken):

@@ -14,6 +14,8 @@ if sys.platform != "linux":
 
 from voxwire.tools.bench import count
 
+pytestmark = pytest.mark.computing
+
 
 def test_the_targets_for_a_gpu_hold(capsys):
     assert main(["bench", "--count", "--json"]) == 0

@@ -9,6 +9,8 @@ from voxwire.tools.bench.measure import Measurement
 from voxwire.tools.bench.plan import Series
 from voxwire.tools.bench.run import holds
 
+pytestmark = pytest.mark.computing
+
 SILENCE, SOUND = bytes(200), to_s16le(np.full(100, 0.5, np.float32))  # 100 ms each, at 1 kHz
 
 

@@ -23,6 +23,8 @@ from voxwire.tools.gpu_check.parity import MIN_AGREEMENT_DB, crowd_agreement_db
 from voxwire.tools.gpu_check.runner import Finding, Report, Stage, run_stages
 from voxwire.tools.simulation.device import Device, StepCosts
 
+pytestmark = pytest.mark.computing
+
 # torch's own dependencies stay. Each stage is a fork of this process, and so lacks the same packages.
 WITH_TORCH_ALONE = """
 import importlib.metadata, runpy, sys

@@ -1,12 +1,15 @@
 import re
 
 import numpy as np
+import pytest
 from pytest import approx
 
 from voxwire.cli import main
 from voxwire.tools.bench.host import speech
 from voxwire.tools.bench.host.run import measure_host
 from voxwire.tools.bench.prompts import PROMPTS
+
+pytestmark = pytest.mark.computing
 
 
 def test_the_real_server_stands_beside_a_bare_one_that_sends_as_much(monkeypatch, capsys):

@@ -9,6 +9,8 @@ from pytest import approx
 
 from voxwire.tools.bench.http import measure_http
 
+pytestmark = pytest.mark.computing
+
 
 def wav(sample_rate=24000, sample_bytes=2):
     with wave.open(file := io.BytesIO(), "wb") as writer:

@@ -11,6 +11,8 @@ from voxwire.tools.simulation import report
 from voxwire.tools.simulation.device import PUBLISHED, StepCosts
 from voxwire.tools.simulation.fcfs import FirstComeFirstServed
 
+pytestmark = pytest.mark.computing
+
 CAPACITY = 125
 
 

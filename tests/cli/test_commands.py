@@ -8,6 +8,8 @@ from tests import recordings
 from voxwire.backends.voxcpm2.networks import Networks
 from voxwire.cli import main
 
+pytestmark = pytest.mark.computing
+
 
 def test_serve_names_a_port_that_is_taken(capsys):
     with socket.create_server(("127.0.0.1", 0)) as ours:

@@ -8,6 +8,8 @@ from voxwire.engine.admission import Admission
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job
 
+pytestmark = pytest.mark.computing
+
 PATCH = Kind("patch", 64, 10)
 
 

@@ -2,6 +2,8 @@ import pytest
 
 from tests.engine.simulation import CPU, GPU, SLOW, Simulation
 
+pytestmark = pytest.mark.computing
+
 
 @pytest.mark.parametrize(("model", "live"), [(GPU, True), (CPU, True), (CPU | {"slots": 16}, False), (SLOW, True)])
 def test_a_key_that_asks_for_everything_leaves_room_for_another(model, live):

@@ -6,6 +6,8 @@ from voxwire.backends.base import Patch
 from voxwire.engine.onset import Onset
 from voxwire.marks.timing import TimedViseme, TimedWord, Timing
 
+pytestmark = pytest.mark.computing
+
 RATE = 1000
 
 

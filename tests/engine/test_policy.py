@@ -12,6 +12,8 @@ from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job
 from voxwire.engine.scheduler import Scheduler
 
+pytestmark = pytest.mark.computing
+
 models = pytest.mark.parametrize(("model", "full_load"), [(GPU, 74), (CPU, 20)], ids=["batching", "serial"])
 
 

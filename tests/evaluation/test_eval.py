@@ -14,6 +14,8 @@ from voxwire.recognition.errors import count_errors
 from voxwire.tools.evaluation import scores
 from voxwire.tools.evaluation.faults import find_faults
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 PATCH = 2 * 7680  # bytes in 160 ms
 
 

@@ -18,6 +18,8 @@ from voxwire.text.segments import Segment
 from voxwire.text.words import words_of
 from voxwire.tools.bench.prompts import PROMPTS
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 TEXT = "🎉 It is in the box, and costs $12. Mom put <b>five</b> more there — maybe."
 VISEMES = set("sil PP FF TH DD kk CH SS nn RR aa E I O U".split())
 

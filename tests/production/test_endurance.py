@@ -4,8 +4,12 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.backends.mock_servers import VllmOmni, mock_server
 from tests.conftest import ROOT
+
+pytestmark = pytest.mark.computing(is_long=True)
 
 
 def run(*command):

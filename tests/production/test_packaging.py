@@ -8,6 +8,8 @@ import pytest
 from tests.conftest import ROOT
 from voxwire.tools.bench.process import running_server
 
+pytestmark = pytest.mark.computing
+
 
 def pip(*arguments):
     subprocess.run(

@@ -1,9 +1,13 @@
 import asyncio
 import sys
 
+import pytest
+
 from tests.doubles import FakeBackend
 from tests.production.callers import ONE
 from tests.serving import serving
+
+pytestmark = pytest.mark.computing(is_long=True)
 
 
 async def test_schemathesis_finds_no_crash(tmp_path):

@@ -16,6 +16,8 @@ from voxwire.text.normalizer import Lexicon
 from voxwire.text.reader import Reader, Style
 from voxwire.text.words import words_of
 
+pytestmark = pytest.mark.computing
+
 EXAMPLES = [json.loads(line) for line in Path(__file__).with_name("texts.jsonl").read_text("utf-8").splitlines()]
 ENGLISH = {
     "\x1b[1;32mAll green\x1b[0m now": "all green now",

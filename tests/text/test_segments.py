@@ -9,6 +9,8 @@ from voxwire.text.cuts import MAX_SEGMENT_CHARS
 from voxwire.text.segmenter import Segmenter
 from voxwire.text.surrogates import SurrogateJoiner
 
+pytestmark = pytest.mark.computing
+
 EXAMPLES = [json.loads(line) for line in Path(__file__).with_name("texts.jsonl").read_text("utf-8").splitlines()]
 SENTENCES = [(example["text"], example["segments"]) for example in EXAMPLES if "segments" in example] + [
     ('"Really?" she asked. Yes.', ['"Really?" she asked.', "Yes."]),

@@ -22,6 +22,8 @@ from voxwire.backends.voxcpm2.prompt import build_prompt
 from voxwire.client import connect
 from voxwire.config.sections import EngineConfig, VoxCPM2Config
 
+pytestmark = pytest.mark.computing
+
 THREE = "We start here and go on. Then comes more. That is all."
 
 

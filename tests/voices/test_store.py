@@ -18,6 +18,8 @@ from voxwire.config import VoicesConfig
 from voxwire.voices.files import open_files
 from voxwire.voices.library import Library, Upload
 
+pytestmark = pytest.mark.computing
+
 KEY = "default"
 
 

@@ -1,5 +1,9 @@
+import pytest
+
 from tests.hearing import WHISPER, word_error_rate
 from tests.serving import serving
+
+pytestmark = pytest.mark.computing
 
 
 async def test_a_transcript_is_offered_and_a_wrong_one_questioned(piper_url, backend, http, tmp_path):

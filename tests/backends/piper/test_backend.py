@@ -23,6 +23,8 @@ from voxwire.base.errors import RequestError, SetupError
 from voxwire.text.segments import Segment
 from voxwire.tools.bench.prompts import PROMPTS
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 
 @pytest.fixture(scope="module")
 def piper():

@@ -12,6 +12,8 @@ from voxwire.text.segments import Segment
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.verify.cases import hum
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 
 def test_a_stream_among_others_that_come_and_go_equals_that_stream_alone(load):
     worst_db, sizes = worst_agreement_db(load(), load(), seed=1)

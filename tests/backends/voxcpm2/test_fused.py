@@ -31,6 +31,8 @@ from triton.backends.compiler import GPUTarget
 
 from voxwire.backends.voxcpm2.fusions import FUSIONS, Sampler
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 # The most that one block may have, from the CUDA programming guide's table of compute capabilities.
 SHARED_MEMORY_KB = {80: 163, 89: 99, 90: 227, 120: 99}
 

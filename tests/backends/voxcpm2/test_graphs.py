@@ -30,6 +30,8 @@ from voxwire.text.segments import Segment
 from voxwire.tools.bench.random_model import random_networks
 from voxwire.tools.verify.cases import Case, hum
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 
 @pytest.fixture
 def replaying(load, tiny_checkpoint):

@@ -19,6 +19,8 @@ from voxwire.backends.voxcpm2.tokenizer import TextTokenizer
 from voxwire.base.errors import SetupError
 from voxwire.tools.bench.random_model import config_json
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 
 def test_the_published_shapes_load_and_no_pass_reads_a_value_on_the_host(tmp_path):
     """Tensors on the meta device have shapes but no values, so reading one raises, as does mixing in a CPU tensor."""

@@ -12,6 +12,8 @@ from voxwire.tools.verify.cases import cases
 from voxwire.tools.verify.compare import compare
 from voxwire.tools.verify.trace import trace_reference
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 
 @pytest.fixture(scope="module")
 def tuned(tiny_checkpoint):

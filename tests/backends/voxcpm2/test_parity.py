@@ -14,6 +14,8 @@ from voxwire.tools.verify.cases import Case, cases, hum
 from voxwire.tools.verify.compare import compare
 from voxwire.tools.verify.trace import trace_reference
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 CASES = cases(16000)
 LONG_CLIPS = Voice("long", hum(120, 7.3, 16000), hum(180, 6.1, 16000), "Sure, I can help with that. ")
 EDGES = [

@@ -14,6 +14,8 @@ from voxwire.base.errors import SetupError
 from voxwire.config.sections import EngineConfig, VoxCPM2Config
 from voxwire.text.segments import Segment
 
+pytestmark = pytest.mark.computing(is_long=True)
+
 
 @pytest.mark.parametrize(
     ("presets", "segment", "expected"),
