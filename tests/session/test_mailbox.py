@@ -3,6 +3,7 @@ import threading
 
 from tests.doubles import FakeBackend, levels
 from tests.serving import serving, wire
+from voxwire.base.clock import Clock
 from voxwire.base.errors import RequestError
 from voxwire.session import mailbox
 from voxwire.session.mailbox import Mailbox
@@ -25,7 +26,7 @@ class Recipient:
 async def test_a_steps_reports_wake_the_loop_once_and_keep_their_order(monkeypatch):
     wakes, call_on = [], mailbox.call_on
     monkeypatch.setattr(mailbox, "call_on", lambda *arguments: wakes.append(call_on(*arguments)))
-    box, recipient, ids = Mailbox(), Recipient(), [str(number) for number in range(128)]
+    box, recipient, ids = Mailbox(Clock()), Recipient(), [str(number) for number in range(128)]
     for id_ in ids:
         box.post(recipient, id_, FAILURE)
     await asyncio.sleep(0)
@@ -34,7 +35,7 @@ async def test_a_steps_reports_wake_the_loop_once_and_keep_their_order(monkeypat
 
 async def test_the_engine_waits_for_a_loop_that_has_fallen_behind(monkeypatch):
     monkeypatch.setattr(mailbox, "_MAX_WAIT_S", 30)
-    box, recipient = Mailbox(), Recipient()
+    box, recipient = Mailbox(Clock()), Recipient()
     engine = threading.Thread(target=lambda: [box.post(recipient, str(number), FAILURE) for number in range(1000)])
     engine.start()
     engine.join(0.1)  # The loop stands still meanwhile.

@@ -13,6 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from tests.doubles import FakeBackend, levels
 from voxwire.access.accounts import Account, Caller
+from voxwire.base.clock import Clock
 from voxwire.base.throttle import Throttle
 from voxwire.config import Config, KeyLimits
 from voxwire.dialects.native import NativeConversation
@@ -94,7 +95,9 @@ class Sessions(RuleBasedStateMachine):
         self.accounts = [Account("one", KeyLimits(max_streams=1)), Account("two", KeyLimits())]
         voices = Library(open_files(self.folder.name, {}), ["one", "two"], CONFIG.voices, self.backend.capabilities)
         throttle = Throttle(lambda: False)
-        self.service = self.on_loop(lambda: Service(self.engine, CONFIG, voices, None, None, Metrics(), throttle))
+        self.service = self.on_loop(
+            lambda: Service(self.engine, CONFIG, voices, None, None, Metrics(), throttle, Clock())
+        )
         self.clients = [self.connect(index) for index in range(3)]
         logging.disable(logging.CRITICAL)
 

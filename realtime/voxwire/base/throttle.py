@@ -15,8 +15,8 @@ _MAX_CHARGE_S = 0.02  # a longer spell was probably a garbage collection, which 
 class Throttle:
     """One for each server. It is strict while `is_busy` says that the model is at work, and lenient otherwise."""
 
-    def __init__(self, is_busy: Callable[[], bool]) -> None:
-        self._is_busy = is_busy
+    def __init__(self, is_busy: Callable[[], bool], now_s: Callable[[], float] = time.monotonic) -> None:
+        self._is_busy, self.now_s = is_busy, now_s
         self._paid_until_s = -math.inf
 
     def repay(self, overdraft_s: float, now_s: float) -> float:
@@ -39,7 +39,7 @@ class Allowance:
         return max(0.0, self._earning_from_s - now_s)
 
     async def wait(self) -> None:
-        if wait_s := self.wait_s(time.monotonic()):
+        if wait_s := self.wait_s(self._throttle.now_s()):
             await asyncio.sleep(wait_s)
 
     def spend(self, cost_s: float, now_s: float) -> None:
@@ -55,4 +55,4 @@ class Allowance:
         try:
             yield
         finally:
-            self.spend(min(time.thread_time() - started_s + _TURN_S, _MAX_CHARGE_S), time.monotonic())
+            self.spend(min(time.thread_time() - started_s + _TURN_S, _MAX_CHARGE_S), self._throttle.now_s())

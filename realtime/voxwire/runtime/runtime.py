@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from voxwire.access.accounts import Account, Caller
 from voxwire.backends.base import Backend
+from voxwire.base.clock import Clock
 from voxwire.base.errors import EngineLost, RequestError, SetupError
 from voxwire.base.extras import require_extra
 from voxwire.base.threads import race
@@ -95,7 +96,9 @@ class Runtime:
             self._anchors = Anchors(engine, store, voices.readers, self._config.voices)
             if not voices.is_alias("default"):
                 await self._anchors.prepare_default()
-        service = Service(engine, self._config, voices, self._anchors, self._aligner, self.metrics, self.throttle)
+        service = Service(
+            engine, self._config, voices, self._anchors, self._aligner, self.metrics, self.throttle, Clock()
+        )
         await _rehearse(service)
         self.service = service
         on_ready(service)

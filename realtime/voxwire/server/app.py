@@ -24,6 +24,7 @@ from voxwire.server.authentication import AuthMiddleware
 from voxwire.server.call_load import CallLoad
 from voxwire.server.collector import collect_after_sessions
 from voxwire.server.hosts import with_host_check
+from voxwire.server.openapi import openapi_route
 from voxwire.server.origins import OriginGuard
 from voxwire.server.page import page_routes
 from voxwire.server.request_log import with_request_log
@@ -66,6 +67,7 @@ class Application:
             *self._webrtc.routes,
             *page,
         ]
+        self.routes.append(openapi_route(self.routes))
         routed = Starlette(
             routes=self.routes, exception_handlers=dict.fromkeys((RequestError, HTTPException, Exception), refusal)
         )

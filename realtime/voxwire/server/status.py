@@ -7,13 +7,13 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
 
 from voxwire import __version__
 from voxwire.base.errors import RequestError
 from voxwire.base.memory import peak_memory_mb
 from voxwire.monitoring.build import commit
 from voxwire.session.service import Service
+from voxwire.transports.routes import DescribedRoute, Operation
 
 
 class Status:
@@ -24,7 +24,12 @@ class Status:
         collect: Callable[[], Awaitable[Collector]],
     ) -> None:
         self._get_service, self._count_calls, self._collect, self._commit = get_service, count_calls, collect, commit()
-        self.routes = [Route("/health", self._health), Route("/metrics", self._metrics), Route("/v1/info", self._info)]
+        formats = "text/plain", "application/openmetrics-text"
+        self.routes = [
+            DescribedRoute(self._health, Operation("GET", "/health", "200 once the model is warm", needs_key=False)),
+            DescribedRoute(self._metrics, Operation("GET", "/metrics", "Prometheus metrics", gives=formats)),
+            DescribedRoute(self._info, Operation("GET", "/v1/info", "What is running")),
+        ]
 
     async def _health(self, request: Request) -> Response:
         try:

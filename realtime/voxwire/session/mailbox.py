@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import threading
-import time
 from collections import deque
 from typing import Protocol
 
 from voxwire.audio.pcm import STREAMS_AT_ONCE
+from voxwire.base.clock import Clock
 from voxwire.base.errors import RequestError
 from voxwire.base.threads import call_on
 from voxwire.engine.job import Progress, Report
@@ -27,8 +27,8 @@ class Recipient(Protocol):
 
 
 class Mailbox:
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, clock: Clock) -> None:
+        self._clock, self._loop = clock, asyncio.get_running_loop()
         self._reports = deque[tuple[Recipient, str, Report]]()  # past `_MAX_REPORTS`, the engine waits
         self._is_awake, self._has_room = False, threading.Event()
 
@@ -49,7 +49,7 @@ class Mailbox:
     def _hand_out(self) -> None:
         """One batch. The rest wait for the loop's next turn, so that this batch's packets leave first."""
         try:
-            _accept(self._next_batch())
+            _accept(self._next_batch(), self._clock.now_s())
         finally:
             if len(self._reports) < _MAX_REPORTS:
                 self._has_room.set()
@@ -72,10 +72,10 @@ class Mailbox:
         return batch
 
 
-def _accept(batch: dict[ServedUtterance, tuple[Recipient, Progress]]) -> None:
+def _accept(batch: dict[ServedUtterance, tuple[Recipient, Progress]], now_s: float) -> None:
     failure = None
     try:
-        ServedUtterance.accept_all(list(batch), [progress for _, progress in batch.values()], time.monotonic())
+        ServedUtterance.accept_all(list(batch), [progress for _, progress in batch.values()], now_s)
     except Exception:  # Left to the event loop, it would leave these utterances hanging.
         _log.exception("converting audio failed")
         failure = RequestError("internal", "the audio could not be converted; see the server's log")

@@ -3,12 +3,12 @@
 import logging
 import secrets
 import statistics
-import time
 from collections import deque
 from dataclasses import replace
 
 from voxwire.access.accounts import Caller
 from voxwire.backends.base import Options, Voice
+from voxwire.base.clock import Clock
 from voxwire.base.errors import RequestError
 from voxwire.base.throttle import Throttle
 from voxwire.config import Config
@@ -46,10 +46,11 @@ class Service:
         aligner: Aligner | None,
         metrics: Metrics,
         throttle: Throttle,
+        clock: Clock,
     ) -> None:
         self.engine, self.limits, self.voices, self.aligner = engine, config.limits, voices, aligner
         self.metrics, self.registry, self.cache = metrics, SessionRegistry(), Cache(1e6 * config.cache.max_mb)
-        self.mailbox, self.throttle = Mailbox(), throttle
+        self.mailbox, self.throttle, self.clock = Mailbox(clock), throttle, clock
         self.uses_model_timing = engine.capabilities.gives_timing and config.marks.source != "estimate"
         self._first_packets: deque[tuple[float, float]] = deque(maxlen=256)  # when, and milliseconds; the oldest go
         self._model, self._anchors = engine.capabilities.model, anchors
@@ -62,7 +63,7 @@ class Service:
 
     def recent_first_packet_ms(self) -> float | None:
         """The median among the utterances that have just ended."""
-        recent = [ms for at_s, ms in self._first_packets if at_s > time.monotonic() - _RECENT_S]
+        recent = [ms for at_s, ms in self._first_packets if at_s > self.clock.now_s() - _RECENT_S]
         return statistics.median_high(recent) if recent else None
 
     def check_options(self, asked: UtteranceOptions, is_paced: bool) -> None:
@@ -103,7 +104,7 @@ class Service:
         self.metrics.count_utterance(caller.transport, done.reason, done.audio_ms, code)
         if done.timing:
             self.metrics.observe_timing(caller.transport, done.timing, options is not None and options.live)
-            self._first_packets.append((time.monotonic(), done.timing.first_packet_ms))
+            self._first_packets.append((self.clock.now_s(), done.timing.first_packet_ms))
         who = {"request_id": caller.request_id, "session": session_id, "id": done.id, "key": caller.account.name}
         where = {"transport": caller.transport, "model": self._model}
         outcome = {"reason": done.reason, "error": code, "chars": len(text)}

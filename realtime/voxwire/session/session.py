@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import secrets
-import time
 from collections import deque
 from functools import partial
 
@@ -41,6 +40,7 @@ class Session:
         """One that runs ahead gets its audio as fast as spare time allows, however much it has in hand."""
         service.registry.check_open()
         self.id, self._caller = secrets.token_hex(8), caller
+        self._clock = service.clock
         self._playout, self._runs_ahead = Playout(is_paced), runs_ahead
         self._fade = b""
         self._service, self._engine, self._limits = service, service.engine, service.limits
@@ -49,26 +49,26 @@ class Session:
         # These overtake audio. At `_MAX_REPLIES`, `wait_for_room` holds the client's next message back.
         self._replies: deque[Event] = deque()
         self._deadline_clock = PlaybackClock()  # the engine's, which runs from when audio is made
-        self._text_timer = TextTimer(service.stall_s, self._limits.text_timeout_s)
+        self._text_timer = TextTimer(self._clock, service.stall_s, self._limits.text_timeout_s)
         # These are apart, so that a flood of messages does not starve the sender's own speech.
         self.intake, self._reading = Allowance(service.throttle), Allowance(service.throttle)
         self._voice_lookups: dict[str, asyncio.Task[None]] = {}  # for those in the queue whose voice is being fetched
         self._has_output, self._has_room = asyncio.Event(), asyncio.Event()
-        self.lifetime = Lifetime(caller.account, service.registry, self._limits.idle_timeout_s)
+        self.lifetime = Lifetime(self._clock, caller.account, service.registry, self._limits.idle_timeout_s)
         self.lifetime.over.add_done_callback(lambda _: self._has_output.set())
         service.registry.sessions.add(self)
         self.refresh()
 
     @property
     def is_heard(self) -> bool:
-        return bool(self._queue) or not self._playout.clock.is_dry(time.monotonic())
+        return bool(self._queue) or not self._playout.clock.is_dry(self._clock.now_s())
 
     def knows(self, id_: str) -> bool:
         return id_ in self._queue or id_ in self._history
 
     def submit(self, command: Command, voice: Voice | None = None) -> None:
         """Carry out a command, or raise its refusal. `voice` takes the place of the one that a `Speak` names."""
-        now_s = time.monotonic()
+        now_s = self._clock.now_s()
         try:
             match command:
                 case Speak():
@@ -132,7 +132,7 @@ class Session:
     def abort(self, error: RequestError, reason: Reason = "error") -> None:
         self.lifetime.end(error)
         for utterance in list(self._queue.values()):
-            utterance.finish(reason, time.monotonic(), error if reason == "error" else None)
+            utterance.finish(reason, self._clock.now_s(), error if reason == "error" else None)
             utterance.outbox.discard()
             self._retire(utterance)
         self.refresh()
@@ -152,7 +152,7 @@ class Session:
             return Playing(utterance.id, round(1000 * utterance.playhead.sent_s))
         if marks := utterance.take_marks():
             return marks
-        packet = utterance.take_audio(max_ms, self._playout, time.monotonic())
+        packet = utterance.take_audio(max_ms, self._playout, self._clock.now_s())
         if utterance.state is UtteranceState.REPLAYING or (len(self._queue) > 1 and utterance.is_finished):
             self.refresh()  # The next may have been waiting for this one's audio to be read.
         return packet
@@ -236,7 +236,7 @@ class Session:
     def _on_aligned(self, id_: str, error: RequestError | None) -> None:
         if (utterance := self._queue.get(id_)) is None:
             return
-        utterance.release(time.monotonic())
+        utterance.release(self._clock.now_s())
         self._resume(utterance, error)
 
     def _resume(self, utterance: ServedUtterance, error: RequestError | None) -> None:
@@ -248,7 +248,7 @@ class Session:
         """Give the engine the first unfinished utterance's text, and wake the transport."""
         self._has_output.set()
         self._text_timer.stop()
-        now_s = time.monotonic()
+        now_s = self._clock.now_s()
         lead_s = self._playout.clock.lead_s(now_s)
         self.lifetime.update(bool(self._queue), lead_s)
         unread_s = 0.0
@@ -268,7 +268,7 @@ class Session:
             unread_s += utterance.outbox.held_s
 
     def _fail(self, utterance: ServedUtterance, error: RequestError) -> None:
-        utterance.finish("error", time.monotonic(), error)
+        utterance.finish("error", self._clock.now_s(), error)
         if utterance.outbox.is_drained:
             self._retire(utterance)
 

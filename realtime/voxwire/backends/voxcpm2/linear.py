@@ -1,5 +1,8 @@
 """Matrix products, which are nearly all of the model's time. On a CPU each weight is laid out once, for its kernel."""
 
+import functools
+import logging
+import math
 import time
 import warnings
 from collections.abc import Callable
@@ -9,6 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from voxwire.backends.voxcpm2.checkpoint import Weights
+
+_log = logging.getLogger(__name__)
 
 Linear = Callable[[Tensor], Tensor]
 
@@ -20,14 +25,41 @@ _ACTIVATION_LEVELS = 63  # seven bits: with eight, AVX2's sums of pairs overflow
 def linear(weight: Tensor, bias: Tensor | None = None) -> Linear:
     weight = weight.contiguous()
     if weight.device.type == "cpu":
-        if weight.dtype == torch.float32 and has_fbgemm() and _fits_float16(weight):
-            # Weights saved in bfloat16 lose nothing, the arithmetic stays float32, and half the bytes are read.
-            halves = torch.ops.quantized.linear_prepack_fp16(weight, bias)
-            return lambda x: torch.ops.quantized.linear_dynamic_fp16(x, halves)
-        if _has_onednn(weight.dtype):
-            packed = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
-            return lambda x: torch.ops.mkldnn._linear_pointwise(x.contiguous(), packed, bias, "none", [], "")
+        if weight.dtype == torch.float32 and has_fbgemm() and _fits_float16(weight) and _works(_halved, weight.dtype):
+            return _halved(weight, bias)
+        if torch.backends.mkldnn.is_available() and _works(_reordered, weight.dtype):
+            return _reordered(weight, bias)
     return lambda x: functional.linear(x, weight, bias)
+
+
+def _halved(weight: Tensor, bias: Tensor | None) -> Linear:
+    """Weights saved in bfloat16 lose nothing in float16, the arithmetic stays float32, and half the bytes are read."""
+    halves = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+    return lambda x: torch.ops.quantized.linear_dynamic_fp16(x, halves)
+
+
+def _reordered(weight: Tensor, bias: Tensor | None) -> Linear:
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
+    return lambda x: torch.ops.mkldnn._linear_pointwise(x.contiguous(), packed, bias, "none", [], "")
+
+
+@functools.cache
+def _works(fast_path: Callable[[Tensor, Tensor | None], Linear], dtype: torch.dtype) -> bool:
+    """These kernels are private to torch, so any version may change them. Small integers make the check exact."""
+    weight, bias, x = (
+        (torch.arange(math.prod(shape), device="cpu") % 5 - 2).reshape(shape).to(dtype)
+        for shape in ((16, 32), (16,), (3, 32))
+    )
+    try:
+        if dtype != torch.float32 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+            return False
+        if torch.equal(fast_path(weight, bias)(x), functional.linear(x, weight, bias)):
+            return True
+        cause = "a wrong result"
+    except Exception as error:
+        cause = repr(error)
+    _log.warning("one of torch's fast matrix products gave %s, so a slower one runs", cause)
+    return False
 
 
 def int8_linear(weight: Tensor) -> Linear:
@@ -73,8 +105,3 @@ def has_fbgemm() -> bool:
 
 def _fits_float16(weight: Tensor) -> bool:
     return bool(weight.half().float().sub_(weight).norm() <= _FLOAT32_ROUNDING * weight.norm())
-
-
-def _has_onednn(dtype: torch.dtype) -> bool:
-    is_available = torch.backends.mkldnn.is_available()
-    return bool(is_available and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()))

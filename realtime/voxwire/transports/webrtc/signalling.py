@@ -11,7 +11,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import BaseRoute, Route, WebSocketRoute
+from starlette.routing import BaseRoute, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from voxwire.base.bounded_json import parse_json
@@ -21,6 +21,7 @@ from voxwire.base.validation import explain
 from voxwire.config import IceServer, WebRtcConfig
 from voxwire.session.service import Service
 from voxwire.transports.http import GENERATED, error_response, read_body
+from voxwire.transports.routes import JSON, DescribedRoute, Operation
 from voxwire.transports.webrtc.call import Call, Dialect
 from voxwire.transports.webrtc.ice import Sockets, addresses_for, check_bindable, is_loopback
 from voxwire.transports.webrtc.offer import safe_offer
@@ -35,6 +36,11 @@ _NO_CALL = "there is no such call: it may have ended"
 class _JsonOffer(BaseModel):
     sdp: str
     type: Literal["offer"]
+
+
+_SDP = "application/sdp"
+_OFFER = Operation("POST", _PATH, "Answer a WebRTC offer", {_SDP: None, JSON: None}, (_SDP, JSON), 201)
+_SERVERS = Operation("OPTIONS", _PATH, "The STUN and TURN servers, in a Link header", gives=(), status=204)
 
 
 class Signalling:
@@ -59,9 +65,9 @@ class Signalling:
         self._dialect = dialect
         self._room, self._id_prefix = Pool(config.max_calls, keys, "calls are open"), id_prefix
         self.routes: list[BaseRoute] = [
-            Route(_PATH, self._offer, methods=["POST"]),
-            Route(_PATH, self._describe, methods=["OPTIONS"]),
-            Route(_PATH + "/{id}", self._hang_up, methods=["DELETE"]),
+            DescribedRoute(self._offer, _OFFER),
+            DescribedRoute(self._describe, _SERVERS),
+            DescribedRoute(self._hang_up, Operation("DELETE", _PATH + "/{id}", "Hang up", gives=())),
             WebSocketRoute(_PATH + "/{id}/stream", self._control),
         ]
 
@@ -73,10 +79,10 @@ class Signalling:
 
     async def _offer(self, request: Request) -> Response:
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if kind not in ("application/sdp", "application/json"):
+        if kind not in (_SDP, JSON):
             message = f"Content-Type must be application/sdp or application/json, got {quoted(kind)}"
             return error_response(RequestError("invalid_request", message), 415)
-        sdp = _sdp_in(await read_body(request, _MAX_OFFER_BYTES), is_json=kind == "application/json")
+        sdp = _sdp_in(await read_body(request, _MAX_OFFER_BYTES), is_json=kind == JSON)
         # A relay carries packets beyond this machine whatever the server is bound to.
         has_relay = any(server.url.startswith("turn") for server in self._config.ice_servers)
         offer = safe_offer(sdp, loopback_only=all(map(is_loopback, self._addresses)) and not has_relay)
@@ -94,7 +100,7 @@ class Signalling:
             kept: contextlib.ExitStack = held.pop_all()
         answer = await call.answer(offer)
         headers = {"Location": f"{request.scope.get('root_path', '')}{_PATH}/{id_}"} | self._links() | GENERATED
-        if kind == "application/json":
+        if kind == JSON:
             return JSONResponse({"sdp": answer, "type": "answer"}, 201, headers)
         return Response(answer, 201, headers, media_type=kind)
 

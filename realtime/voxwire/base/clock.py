@@ -1,0 +1,20 @@
+"""Where a session gets the time and its timers, so that a test can give it a clock of its own."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Clock:
+    """The real one. Its timers run on the event loop."""
+
+    def now_s(self) -> float:
+        return time.monotonic()
+
+    def call_later(self, delay_s: float, action: Callable[[], object]) -> Timer:
+        return asyncio.get_running_loop().call_later(delay_s, action)

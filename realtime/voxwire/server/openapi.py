@@ -1,0 +1,57 @@
+"""`GET /openapi.json`: describes the HTTP routes, from what each says of itself."""
+
+from collections.abc import Iterable
+
+from pydantic.json_schema import models_json_schema
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute
+
+from voxwire import __version__
+from voxwire.base.bounded_json import JsonObject
+from voxwire.transports.routes import JSON, DescribedRoute, Operation
+
+
+def openapi_route(routes: Iterable[BaseRoute]) -> DescribedRoute:
+    own = Operation("GET", "/openapi.json", "This description", needs_key=False)
+    operations = [*(route.operation for route in routes if isinstance(route, DescribedRoute)), own]
+
+    async def describe(_: Request) -> Response:
+        return JSONResponse(_openapi(operations))
+
+    return DescribedRoute(describe, own)
+
+
+def _openapi(operations: list[Operation]) -> JsonObject:
+    bodies = dict.fromkeys(model for op in operations for model in (op.takes or {}).values() if model)
+    models = [(model, "validation") for model in bodies]
+    _, schemas = models_json_schema(models, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
+    paths: dict[str, JsonObject] = {}
+    for op in operations:
+        paths.setdefault(op.path, {})[op.method.lower()] = _described(op)
+    info = {"title": "voxwire", "version": __version__, "description": "The WebSockets are described in the manual."}
+    components = {"schemas": schemas["$defs"], "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
+    return {"openapi": "3.1.0", "info": info, "paths": paths, "components": components}
+
+
+def _described(op: Operation) -> JsonObject:
+    answer = {"description": "Success", "content": {kind: {} for kind in op.gives}}
+    failure = {"description": "{error: {message, type, param, code}, message}", "content": {JSON: {}}}
+    described: JsonObject = {"summary": op.summary, "responses": {str(op.status): answer, "default": failure}}
+    if op.needs_key:
+        described["security"] = [{"key": []}]
+    if op.query:
+        described["parameters"] = [{"name": name, "in": "query", "schema": {"type": "string"}} for name in op.query]
+    if op.path.endswith("}"):
+        name = op.path[op.path.index("{") + 1 : -1]
+        described["parameters"] = [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}}]
+    if op.takes:
+        bodies = {
+            kind: {"$ref": f"#/components/schemas/{model.__name__}"} if model else {}
+            for kind, model in op.takes.items()
+        }
+        described["requestBody"] = {
+            "required": True,
+            "content": {kind: {"schema": body} for kind, body in bodies.items()},
+        }
+    return described
