@@ -20,7 +20,7 @@ from torch.overrides import TorchFunctionMode
 from voxwire.backends.voxcpm2.link import Link
 from voxwire.backends.voxcpm2.passes import Bucket, ReplayedPasses
 from voxwire.backends.voxcpm2.slots import Slots
-from voxwire.config.sections import VoxCPM2Config
+from voxwire.base.model_settings import VoxCPM2Config
 from voxwire.text.reader import Reader, Style
 from voxwire.tools.bench.figures import PATCH_S
 from voxwire.tools.bench.random_model import random_networks

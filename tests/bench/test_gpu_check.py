@@ -13,7 +13,7 @@ from pytest import approx
 
 from tests.conftest import ROOT
 from voxwire.backends.voxcpm2.loading import assemble
-from voxwire.config.sections import VoxCPM2Config
+from voxwire.base.model_settings import VoxCPM2Config
 from voxwire.tools.bench.callers import Callers, Script
 from voxwire.tools.bench.engine_server import EngineServer
 from voxwire.tools.bench.random_model import random_networks, tokenize

@@ -8,7 +8,7 @@ from tests.doubles import RATE, FakeBackend
 from voxwire.audio.playback import PREBUFFER_S, PlaybackClock
 from voxwire.backends.base import Options, Voice
 from voxwire.base.errors import RequestError
-from voxwire.config.sections import EngineConfig
+from voxwire.base.model_settings import EngineConfig
 from voxwire.engine.core import Engine
 from voxwire.engine.job import Job
 from voxwire.engine.warm_up import warm_up

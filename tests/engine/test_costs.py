@@ -3,7 +3,7 @@ from pytest import approx
 
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Kind, Options, Voice, Work, Worker
-from voxwire.config.sections import EngineConfig
+from voxwire.base.model_settings import EngineConfig
 from voxwire.engine.admission import Admission
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job

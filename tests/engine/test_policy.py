@@ -7,7 +7,7 @@ from pytest import approx
 from tests.engine.simulation import CPU, FAST_GPU, GPU, SLOW, Listener, Simulation
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Kind, Options, Voice, Work
-from voxwire.config.sections import EngineConfig
+from voxwire.base.model_settings import EngineConfig
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job
 from voxwire.engine.scheduler import Scheduler

@@ -19,8 +19,8 @@ from voxwire.audio.wav import read_wav
 from voxwire.backends.base import Options, Recording, Voice
 from voxwire.backends.voxcpm2.loading import load_voxcpm2
 from voxwire.backends.voxcpm2.prompt import build_prompt
+from voxwire.base.model_settings import EngineConfig, VoxCPM2Config
 from voxwire.client import connect
-from voxwire.config.sections import EngineConfig, VoxCPM2Config
 
 pytestmark = pytest.mark.computing
 

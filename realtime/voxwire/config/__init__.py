@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from voxwire.base.errors import SetupError
+from voxwire.base.model_settings import EngineConfig, VoxCPM2Config
 from voxwire.base.text_files import read_text
 from voxwire.base.validation import Strict, explain, field_paths, field_types, from_table, suggestion
-from voxwire.config.sections import EngineConfig, VoxCPM2Config
 
 DEFAULT_KEY = "default"  # the name of `api_key`, and the owner of the voices on a server with no keys
 

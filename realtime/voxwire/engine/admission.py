@@ -8,8 +8,8 @@ from operator import attrgetter
 
 from voxwire.backends.base import Work
 from voxwire.base.errors import RequestError
+from voxwire.base.model_settings import EngineConfig
 from voxwire.base.shares import is_within_share
-from voxwire.config.sections import EngineConfig
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job, JobState
 

@@ -14,7 +14,7 @@ import numpy as np
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Backend, Options, Patch, Voice
 from voxwire.base.errors import RequestError
-from voxwire.config.sections import EngineConfig
+from voxwire.base.model_settings import EngineConfig
 from voxwire.engine.admission import Admission, keeps_real_time
 from voxwire.engine.costs import CostModel
 from voxwire.engine.delivery import Made, deliver

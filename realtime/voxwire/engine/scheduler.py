@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from voxwire.backends.base import Kind, Work
 from voxwire.base.errors import RequestError
-from voxwire.config.sections import EngineConfig
+from voxwire.base.model_settings import EngineConfig
 from voxwire.engine.costs import CostModel
 from voxwire.engine.job import Job
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from voxwire.backends.base import Backend
-from voxwire.config.sections import EngineConfig
+from voxwire.base.model_settings import EngineConfig
 from voxwire.engine.core import Engine
 from voxwire.engine.costs import CostModel
 from voxwire.engine.warm_up import warm_up

@@ -1,7 +1,7 @@
 import pytest
 
 from voxwire.backends.voxcpm2.loading import load_voxcpm2
-from voxwire.config.sections import EngineConfig, VoxCPM2Config
+from voxwire.base.model_settings import EngineConfig, VoxCPM2Config
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from voxwire.backends.voxcpm2.kernels import Kernels
 from voxwire.backends.voxcpm2.link import Link
 from voxwire.backends.voxcpm2.passes import ReplayedPasses
 from voxwire.backends.voxcpm2.slots import MAX_PIECE_POSITIONS, Slots
-from voxwire.config.sections import FusionName, VoxCPM2Config
+from voxwire.base.model_settings import FusionName, VoxCPM2Config
 from voxwire.tools.bench.count_kernels import intercepting_launches
 from voxwire.tools.bench.random_model import random_networks
 

@@ -25,7 +25,7 @@ from voxwire.backends.voxcpm2.passes import Bucket, Name, ReplayedPasses
 from voxwire.backends.voxcpm2.slots import MAX_PIECE_POSITIONS, Slots
 from voxwire.backends.voxcpm2.tokenizer import TextTokenizer
 from voxwire.base.errors import SetupError
-from voxwire.config.sections import VoxCPM2Config
+from voxwire.base.model_settings import VoxCPM2Config
 from voxwire.text.segments import Segment
 from voxwire.tools.bench.random_model import random_networks
 from voxwire.tools.verify.cases import Case, hum

@@ -11,7 +11,7 @@ from voxwire.backends.voxcpm2.kernels import Flow, Kernels
 from voxwire.backends.voxcpm2.linear import int8_linear, linear
 from voxwire.backends.voxcpm2.solver import Solver
 from voxwire.base.errors import SetupError
-from voxwire.config.sections import EngineConfig, VoxCPM2Config
+from voxwire.base.model_settings import EngineConfig, VoxCPM2Config
 from voxwire.text.segments import Segment
 
 pytestmark = pytest.mark.computing(is_long=True)

@@ -16,7 +16,7 @@ from voxwire.backends.voxcpm2 import kernels
 from voxwire.backends.voxcpm2.fused import attention, vae
 from voxwire.backends.voxcpm2.fusions import FUSIONS, Sampler, outcomes
 from voxwire.backends.voxcpm2.loading import load_voxcpm2
-from voxwire.config.sections import EngineConfig, VoxCPM2Config
+from voxwire.base.model_settings import EngineConfig, VoxCPM2Config
 from voxwire.text.segments import Segment
 from voxwire.tools.bench.random_model import random_networks
 from voxwire.tools.verify.cases import hum

@@ -17,7 +17,7 @@ from voxwire.backends.voxcpm2.passes import WINDOW_BUCKET, Bucket, EagerPasses, 
 from voxwire.backends.voxcpm2.prompt import Prompt, build_prompt
 from voxwire.backends.voxcpm2.slots import MAX_PATCH_ROWS, MAX_PREFILL_ROWS, Slots
 from voxwire.backends.voxcpm2.voice import PreparedVoice
-from voxwire.config.sections import VoxCPM2Config
+from voxwire.base.model_settings import VoxCPM2Config
 from voxwire.text.description import NEUTRAL_DESCRIPTION
 from voxwire.text.segments import Segment
 

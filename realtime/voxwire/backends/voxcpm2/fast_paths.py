@@ -16,7 +16,7 @@ from voxwire.backends.voxcpm2.networks import Networks
 from voxwire.backends.voxcpm2.passes import Bucket, Capture, EagerPasses, Passes, Recorded, ReplayedPasses
 from voxwire.backends.voxcpm2.slots import Slots
 from voxwire.backends.voxcpm2.toolchain import missing_for_triton
-from voxwire.config.sections import FusionName
+from voxwire.base.model_settings import FusionName
 
 _log = logging.getLogger(__name__)
 

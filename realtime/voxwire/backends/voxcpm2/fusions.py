@@ -23,7 +23,7 @@ from voxwire.backends.voxcpm2.kernels import (
     Place,
     Snake,
 )
-from voxwire.config.sections import FusionName
+from voxwire.base.model_settings import FusionName
 
 _STREAMS, _POSITIONS = 2, 192
 

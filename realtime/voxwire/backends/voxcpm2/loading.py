@@ -20,7 +20,7 @@ from voxwire.backends.voxcpm2.passes import WINDOW_BUCKET, EagerPasses, Passes
 from voxwire.backends.voxcpm2.slots import MAX_PIECE_PATCHES, MAX_PIECE_POSITIONS, Slots
 from voxwire.backends.voxcpm2.tokenizer import TextTokenizer
 from voxwire.base.errors import SetupError
-from voxwire.config.sections import EngineConfig, FusionName, VoxCPM2Config
+from voxwire.base.model_settings import EngineConfig, FusionName, VoxCPM2Config
 
 _CPU_SLOTS = 8
 # Positions of a prompt, and patches of a recording, that take about as long as a step of speech.

@@ -15,7 +15,7 @@ from voxwire.backends.voxcpm2.linear import linear, load_linear
 from voxwire.backends.voxcpm2.solver import Solver
 from voxwire.backends.voxcpm2.transformer import Transformer
 from voxwire.backends.voxcpm2.vae import Decoder, VaeEncoder
-from voxwire.config.sections import Preset
+from voxwire.base.model_settings import Preset
 
 _FINGERPRINT_TOKENS = 128
 _MAX_POSITIONS = 8192 + 512  # the largest context, and a prefill piece's padding

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from voxwire.backends.voxcpm2.dit import LocDiT
 from voxwire.backends.voxcpm2.kernels import Flow, Kernels
-from voxwire.config.sections import MAX_SOLVER_STEPS, MIN_SOLVER_STEPS, Preset
+from voxwire.base.model_settings import MAX_SOLVER_STEPS, MIN_SOLVER_STEPS, Preset
 
 # Of the exact solver's evaluations of LocDiT.
 _SHARES: dict[Preset, float] = {"second_order": 7 / 9, "few_steps": 5 / 9}

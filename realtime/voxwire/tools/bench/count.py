@@ -18,7 +18,7 @@ from voxwire.backends.voxcpm2.link import Link
 from voxwire.backends.voxcpm2.loading import slot_positions
 from voxwire.backends.voxcpm2.passes import ReplayedPasses
 from voxwire.backends.voxcpm2.slots import MAX_PIECE_PATCHES, MAX_PIECE_POSITIONS, Slots
-from voxwire.config.sections import VoxCPM2Config
+from voxwire.base.model_settings import VoxCPM2Config
 from voxwire.text.segments import Segment
 from voxwire.tools.bench.count_kernels import Kernel, counting
 from voxwire.tools.bench.random_model import random_networks, tokenize

@@ -9,7 +9,7 @@ from voxwire.audio.pcm import AUDIBLE_LEVEL, Samples
 from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Backend, Options
 from voxwire.base.errors import RequestError
-from voxwire.config.sections import EngineConfig
+from voxwire.base.model_settings import EngineConfig
 from voxwire.engine.core import Engine
 from voxwire.engine.job import Job, Report
 from voxwire.engine.warm_up import warm_up

@@ -14,7 +14,7 @@ from torch import Tensor
 from voxwire.backends.voxcpm2.architecture import Architecture
 from voxwire.backends.voxcpm2.checkpoint import Weights
 from voxwire.backends.voxcpm2.networks import Networks
-from voxwire.config.sections import VoxCPM2Config
+from voxwire.base.model_settings import VoxCPM2Config
 
 Size = Literal["tiny", "shallow", "full"]  # `shallow` has the published widths, and two layers in each stack
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from voxwire.config.sections import VoxCPM2Config
+from voxwire.base.model_settings import VoxCPM2Config
 from voxwire.tools.bench import machine
 from voxwire.tools.bench.figures import HOLD_S
 from voxwire.tools.gpu_check.loads import Loads, measure_capacity, measure_first_packet, measure_new_voices, with_engine

@@ -11,7 +11,7 @@ import numpy as np
 from voxwire.backends.base import Options, Patch, Voice
 from voxwire.backends.voxcpm2.backend import VoxStream
 from voxwire.base.memory import peak_memory_mb, settle_collector
-from voxwire.config.sections import EngineConfig
+from voxwire.base.model_settings import EngineConfig
 from voxwire.tools.bench.callers import Callers, Outcome, Script, TimedRequest, poisson_times_s, ramp_times_s
 from voxwire.tools.bench.engine_server import EngineServer, RealClock
 from voxwire.tools.bench.figures import HOLD_S, RAMP_S, percentile, search_capacity

@@ -14,7 +14,7 @@ from voxwire.backends.voxcpm2.loading import assemble
 from voxwire.backends.voxcpm2.networks import Networks
 from voxwire.backends.voxcpm2.passes import Passes
 from voxwire.backends.voxcpm2.voice import PreparedVoice
-from voxwire.config.sections import VoxCPM2Config
+from voxwire.base.model_settings import VoxCPM2Config
 from voxwire.text.segments import Segment
 from voxwire.tools.bench.callers import patches_of
 from voxwire.tools.bench.random_model import random_networks, tokenize

@@ -10,7 +10,7 @@ from voxwire.audio.pcm import Samples, agreement_db
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.voxcpm2.backend import VoxCPM2Backend, VoxStream
 from voxwire.backends.voxcpm2.loading import assemble
-from voxwire.config.sections import VoxCPM2Config
+from voxwire.base.model_settings import VoxCPM2Config
 from voxwire.text.segments import Segment
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.bench.random_model import Size, random_networks, tokenize

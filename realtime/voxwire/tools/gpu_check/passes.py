@@ -17,7 +17,7 @@ from voxwire.backends.voxcpm2.cuda import GraphCapture
 from voxwire.backends.voxcpm2.loading import assemble
 from voxwire.backends.voxcpm2.networks import Networks
 from voxwire.backends.voxcpm2.passes import Bucket, Capture, Passes, ReplayedPasses
-from voxwire.config.sections import FusionName, VoxCPM2Config
+from voxwire.base.model_settings import FusionName, VoxCPM2Config
 from voxwire.text.segments import Segment
 from voxwire.tools.bench.random_model import tokenize
 from voxwire.tools.gpu_check.model import SpeechLengthBackend, Subject, noise_clip, start_up_findings

@@ -11,8 +11,8 @@ from voxwire.backends.voxcpm2.architecture import read_architecture
 from voxwire.backends.voxcpm2.devices import choose_device, choose_dtype
 from voxwire.backends.voxcpm2.loading import load_voxcpm2
 from voxwire.backends.voxcpm2.reference import load_reference, reference_checkpoint
+from voxwire.base.model_settings import EngineConfig, VoxCPM2Config
 from voxwire.config import Config
-from voxwire.config.sections import EngineConfig, VoxCPM2Config
 from voxwire.tools.verify.cases import cases
 from voxwire.tools.verify.compare import Comparison, compare
 from voxwire.tools.verify.trace import trace_reference
