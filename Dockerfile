@@ -1,4 +1,4 @@
-# Piper, on a CPU. This image has never been built. See docs/deployment.md.
+# Piper, on a CPU. This image has never been built. See docs/how-to/deployment.md.
 FROM python:3.11-slim
 
 WORKDIR /src

@@ -1,4 +1,4 @@
-"""Check and measure VoxCPM2 on a GPU, from a clone in which voxwire need not be installed. See docs/gpu.md.
+"""Check and measure VoxCPM2 on a GPU, from a clone in which voxwire need not be installed. See docs/how-to/gpu.md.
 
 python scripts/check_gpu.py --all --budget 540 --out DIR
 """

@@ -51,7 +51,7 @@ async def test_the_dashboard_the_alerts_and_the_manual_name_real_metrics(http, u
     used = set(re.findall(r"\b(?:voxwire|process)_\w+", " ".join(queries)))
     assert len(used) > 15
     assert used <= served
-    manual = (ROOT / "docs/operations.md").read_text()
+    manual = (ROOT / "docs/reference/operations.md").read_text()
     names = {re.sub("_(bucket|count|sum)$", "", name) for name in served if not name.endswith("_created")}
     assert [name for name in names if name.startswith("voxwire_") and f"`{name[8:]}`" not in manual] == []
 

@@ -21,7 +21,7 @@ def test_an_install_serves_speech_and_the_page_away_from_the_checkout(tmp_path, 
     monkeypatch.chdir(tmp_path)
     if source == "wheel":
         pip("wheel", ROOT, "--wheel-dir", tmp_path)
-    in_the_manual = re.search(r"'(voxwire\S* @ git\+.+?)'", (ROOT / "docs/deployment.md").read_text())[1]
+    in_the_manual = re.search(r"'(voxwire\S* @ git\+.+?)'", (ROOT / "docs/how-to/deployment.md").read_text())[1]
     from_git = in_the_manual.replace("/path/to/clone", ROOT.as_uri().removeprefix("file://"))
     pip("install", next(tmp_path.glob("*.whl"), from_git), "--target", site := tmp_path / "site")
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()

@@ -56,7 +56,7 @@ def main(started_s: float) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description="Check and measure VoxCPM2 on a GPU. See docs/gpu.md.")
+    parser = argparse.ArgumentParser(description="Check and measure VoxCPM2 on a GPU. See docs/how-to/gpu.md.")
     parser.allow_abbrev, add, which = False, parser.add_argument, parser.add_mutually_exclusive_group()
     which.add_argument("--all", action="store_true", help=f"every stage, not only {', '.join(_USUAL_STAGES)}")
     which.add_argument("--stage", action="append", choices=_WEIGHTS, help="only this stage; may be repeated")
