@@ -91,5 +91,5 @@ def test_the_shipped_files_load(name, model):
 
 
 def test_the_manual_lists_exactly_the_keys_that_exist():
-    listed = re.findall(r"^\| `([a-z][\w.]*)` \|", (ROOT / "docs" / "configuration.md").read_text("utf-8"), re.M)
+    listed = re.findall(r"^\| `([a-z][\w.]*)` \|", (ROOT / "docs/reference/configuration.md").read_text("utf-8"), re.M)
     assert sorted(listed) == sorted(field_paths(Config))

@@ -47,6 +47,13 @@ async def said(url, text=TEXT, **options):
         return from_s16le(await (await client.speak(text, seed=1, **options)).read())
 
 
+def is_same_speech(one, other):
+    """How an upstream's audio happens to arrive decides whether up to 4 ms of silence go before it."""
+    size = min(one.size, other.size)
+    lead_in = np.concatenate([one[:-size], other[:-size]])
+    return lead_in.size <= 4 * 48 and not lead_in.any() and agreement_db(one[-size:], other[-size:]) > 40
+
+
 async def test_it_says_the_same_over_the_websocket_and_http(served, http):
     async with wire(served) as socket:
         await socket.send("speak", id="a", text=TEXT, seed=1, marks=True)
@@ -62,7 +69,7 @@ async def test_it_says_the_same_over_the_websocket_and_http(served, http):
         (await http.post(f"{served}/v1/audio/speech", json={"input": TEXT, "seed": 1})).content
     )
     assert rate == 48000
-    assert agreement_db(samples, over_http) > 40
+    assert is_same_speech(samples, over_http)
 
 
 async def test_it_speaks_over_webrtc(served):
@@ -75,7 +82,7 @@ async def test_it_speaks_over_webrtc(served):
 async def test_more_callers_than_slots_each_hear_what_they_would_alone(served):
     alone = await said(served, live=False)
     for together in await asyncio.gather(*(said(served, live=False) for _ in range(5))):
-        assert agreement_db(alone, together) > 40
+        assert is_same_speech(alone, together)
 
 
 async def test_a_cancel_frees_its_slot_and_the_session_goes_on(served):

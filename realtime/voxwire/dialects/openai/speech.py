@@ -48,6 +48,8 @@ async def create_speech(context: Context, request: Request) -> Response:
     # OpenAI's SDK never asks, yet reads the body as it comes.
     is_streamed = asks_to_stream or not (asked.response_format in _LENGTH_FIRST or asked.word_timestamps)
     plan = await context.planner.plan(context.get_service(), request.scope["caller"], asked, context.sample_rate)
+    if not is_streamed:
+        plan.checked_breaks_s(text)  # Once the session has the text, the model may start on it.
     return _Speech(context, plan, text, is_streamed, is_sse, started_s)
 
 

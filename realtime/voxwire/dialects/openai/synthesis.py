@@ -54,6 +54,17 @@ class Plan:
         _check_length(instructions, "instructions and the description in brackets")
         return replace(self, options=self.options | {"instructions": instructions}, takes_description=False), start
 
+    def check_whole(self, audio_s: float, subject: str) -> None:
+        if audio_s > self.max_whole_s:
+            limit = f"{self.max_whole_s:g} s, the limit for audio that is sent whole (limits.max_whole_response_s)"
+            raise RequestError("too_large", f"{subject} over {limit}; stream it, or send less text", "input")
+
+    def checked_breaks_s(self, text: str) -> float:
+        """How long the text's breaks last. Raises if they alone are too long to send whole."""
+        breaks_s: float = min(_breaks_s(text) / self.options["speed"], self.max_audio_s)
+        self.check_whole(breaks_s, f"the text's breaks alone last {breaks_s:.0f} s, which is")
+        return breaks_s
+
 
 def _check_length(instructions: str | None, what: str) -> None:
     if instructions and len(instructions) > MAX_DESCRIPTION_CHARS:
@@ -184,20 +195,17 @@ class Synthesis:
     async def _gather(self, file: IO[bytes], reserve: Callable[[int], None]) -> None:
         plan, reserved_bytes = self._plan, 0
 
-        def make_room(audio_s: float, subject: str) -> None:
+        def make_room(audio_s: float) -> None:
             nonlocal reserved_bytes
-            if audio_s > plan.max_whole_s:
-                limit = f"{plan.max_whole_s:g} s, the limit for audio that is sent whole (limits.max_whole_response_s)"
-                raise RequestError("too_large", f"{subject} over {limit}; stream it, or send less text", "input")
             if (lacking_bytes := round(audio_s * plan.sample_rate) * BYTES_PER_SAMPLE - reserved_bytes) > 0:
                 reserve(lacking_bytes)
                 reserved_bytes += lacking_bytes
 
-        breaks_s = min(_breaks_s(self._text) / plan.options["speed"], plan.max_audio_s)
-        make_room(breaks_s, f"the text's breaks alone last {breaks_s:.0f} s, which is")
+        make_room(plan.checked_breaks_s(self._text))
         encoder = Encoder(plan.format, plan.sample_rate, file)
         async for pcm in self._audio():
-            make_room(self.audio_s, "the speech lasts")
+            plan.check_whole(self.audio_s, "the speech lasts")
+            make_room(self.audio_s)
             encoder.write(pcm)
         encoder.close()
         file.seek(0)
