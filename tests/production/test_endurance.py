@@ -1,4 +1,4 @@
-"""Short runs of the commands in docs/reference/operations.md. What depends on the machine's speed is left to the long ones."""
+"""Short runs of the operations page's commands. What depends on the machine's speed is left to the long ones."""
 
 import re
 import subprocess

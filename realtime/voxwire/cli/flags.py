@@ -8,6 +8,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
+from voxwire.base.models import LOADERS
 from voxwire.config import Config, check_secret, load_config
 
 DEFAULT_URL = "http://127.0.0.1:8091"
@@ -35,7 +36,7 @@ def add_server_flags(parser: ArgumentParser) -> None:
 
 
 def add_model_flags(parser: ArgumentParser) -> None:
-    models = "auto (VoxCPM2 on a CUDA GPU, otherwise Piper), voxcpm2, piper, omnivoice, upstream or llama-cpp-omni"
+    models = f"auto (VoxCPM2 on a CUDA GPU, otherwise Piper), or one of {', '.join(LOADERS)}"
     parser.add_argument("--model", help=models)
     add_checkpoint_flags(parser)
     parser.add_argument("--upstream-url", metavar="URL", help="of a speech server to front: http://HOST:PORT/v1")

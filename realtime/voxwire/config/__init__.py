@@ -9,13 +9,14 @@ import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_origin
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from voxwire.base.errors import SetupError
 from voxwire.base.model_settings import EngineConfig, VoxCPM2Config
+from voxwire.base.models import LOADERS
 from voxwire.base.text_files import read_text
 from voxwire.base.validation import Strict, explain, field_paths, field_types, from_table, suggestion
 
@@ -203,8 +204,14 @@ def _default_data_dir() -> str:
     return str(Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "voxwire")
 
 
+if TYPE_CHECKING:
+    _ModelName = str
+else:
+    _ModelName = Literal["auto", *LOADERS]
+
+
 class Config(Strict):
-    model: Literal["auto", "voxcpm2", "piper", "omnivoice", "upstream", "llama-cpp-omni"] = "auto"
+    model: _ModelName = "auto"
     checkpoint: str | None = Field(None, min_length=1)
     device: str = "auto"
     host: str = Field("127.0.0.1", min_length=1)

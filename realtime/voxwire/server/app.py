@@ -12,9 +12,10 @@ from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket
 
 from voxwire.access.keyring import Keyring
-from voxwire.backends.catalog import load_backend, usable_cores
+from voxwire.backends.catalog import load_backend
 from voxwire.base.errors import RequestError
 from voxwire.base.shares import Pool
+from voxwire.base.threads import usable_cores
 from voxwire.config import Config
 from voxwire.dialects.native import NativeConversation, serve_stream
 from voxwire.dialects.openai.routes import api_routes

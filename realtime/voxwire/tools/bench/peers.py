@@ -11,10 +11,11 @@ import httpx
 
 from voxwire.audio.pcm import to_s16le
 from voxwire.backends.base import Options, Voice
-from voxwire.backends.catalog import load_backend, usable_cores
+from voxwire.backends.catalog import load_backend
 from voxwire.backends.upstream.dialects import DIALECTS
 from voxwire.base.errors import SetupError, first_line
 from voxwire.base.extras import require_extra
+from voxwire.base.threads import usable_cores
 from voxwire.client import _authorization
 from voxwire.config import Config, UpstreamConfig
 from voxwire.text.reader import Reader, Style

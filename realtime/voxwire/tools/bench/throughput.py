@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
 
-from voxwire.backends.catalog import usable_cores
+from voxwire.base.threads import usable_cores
 from voxwire.tools.bench.peers import piper_session
 from voxwire.tools.bench.prompts import PROMPTS
 
