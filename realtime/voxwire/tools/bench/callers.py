@@ -46,7 +46,7 @@ class TimedRequest:
     first_sound_at_s: float | None = None  # when the first audible sample would play, with no prebuffer
 
 
-class Clock(Protocol):
+class CallersClock(Protocol):
     @property
     def now_s(self) -> float: ...
 
@@ -55,7 +55,7 @@ class Clock(Protocol):
 
 class ServerUnderTest(Protocol):
     @property
-    def clock(self) -> Clock: ...
+    def clock(self) -> CallersClock: ...
 
     def speak(self, request: TimedRequest) -> None: ...
 

@@ -14,7 +14,7 @@ from voxwire.engine.core import Engine
 from voxwire.engine.job import Job, Report
 from voxwire.engine.warm_up import warm_up
 from voxwire.text.segments import Segment
-from voxwire.tools.bench.callers import Clock, TimedRequest
+from voxwire.tools.bench.callers import CallersClock, TimedRequest
 from voxwire.tools.bench.figures import PATCH_S
 
 _OPTIONS = Options(seed=0)
@@ -31,7 +31,7 @@ class RealClock:
 
 
 class EngineServer:
-    def __init__(self, backend: Backend[Any, Any], clock: Clock, trims_silence: bool = False) -> None:
+    def __init__(self, backend: Backend[Any, Any], clock: CallersClock, trims_silence: bool = False) -> None:
         self.clock, self.backend = clock, backend
         self.costs = warm_up(backend, lambda: clock.now_s)
         self.engine = Engine(backend, self.costs, EngineConfig(trim_silence=trims_silence), lambda: clock.now_s)
