@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, model_validator
 
+from voxwire.base.model_settings import MAX_SOLVER_STEPS, MIN_SOLVER_STEPS
 from voxwire.base.validation import Strict
 
 DEFAULT_SAMPLE_RATE = 48000
@@ -21,7 +22,7 @@ Speed = Annotated[float, Field(ge=0.25, le=4)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Instructions = Annotated[str, Field(max_length=500)]
 CfgValue = Annotated[float, Field(ge=0, le=10)]
-SolverSteps = Annotated[int, Field(ge=2, le=50)]
+SolverSteps = Annotated[int, Field(ge=MIN_SOLVER_STEPS, le=MAX_SOLVER_STEPS)]
 
 
 class UtteranceOptions(Strict):

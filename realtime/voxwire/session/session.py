@@ -164,9 +164,8 @@ class Session:
         id_ = speak.id or _new_id()
         report = partial(self._service.mailbox.post, self, id_)
         model_rate, service = self._engine.capabilities.sample_rate, self._service
-        held_s = held_back_s(speak.speed) + (
-            PREBUFFER_S if self._playout.is_paced else 0.0
-        )  # A track has no buffer to spare.
+        # A track has no buffer to spare.
+        held_s = held_back_s(speak.speed) + (PREBUFFER_S if self._playout.is_paced else 0.0)
         job = Job(self._deadline_clock, Voice(), Options(0), report, speak.live, speak.speed, held_s, self._runs_ahead)
         job.owner = self._caller.account.name
         job.aligner_rtf = service.aligner.rtf if service.aligner and speak.marks else 0.0

@@ -12,6 +12,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from voxwire.base.bounded_json import JsonObject
 from voxwire.base.errors import Code, RequestError, quoted
 from voxwire.transports.websocket import until_one_ends
 
@@ -36,7 +37,7 @@ class UtteranceFailed(RequestError):
     """Its session has logged and counted it."""
 
 
-def error_body(error: RequestError) -> dict[str, Any]:
+def error_body(error: RequestError) -> JsonObject:
     """In the form that both OpenAI's and vLLM-Omni's clients read."""
     kind = "server_error" if _STATUS[error.code] >= 500 else "invalid_request_error"
     detail = {"message": error.message, "type": kind, "param": error.param, "code": error.code}

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from voxwire.audio.encode import Format
-from voxwire.base.bounded_json import parse_json
+from voxwire.base.bounded_json import JsonObject, parse_json
 from voxwire.base.errors import RequestError, quoted
 from voxwire.base.validation import Strict, explain
 from voxwire.session.commands import CfgValue, Instructions, SampleRate, SolverSteps, Speed
@@ -111,7 +111,7 @@ class SpeechRequest(SpeechItem):
 
 
 class BatchRequest(SpeechSettings):
-    items: list[dict[str, Any]] = Field(min_length=1, max_length=_MAX_BATCH_ITEMS, description="Speech requests.")
+    items: list[JsonObject] = Field(min_length=1, max_length=_MAX_BATCH_ITEMS, description="Speech requests.")
 
 
 class SocketSettings(SpeechSettings):
@@ -139,14 +139,14 @@ class TokenRequest(Strict):
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
-def json_object(content: bytes | str, what: str = "the body") -> dict[str, Any]:
+def json_object(content: bytes | str, what: str = "the body") -> JsonObject:
     fields = parse_json(content, what)
     if not isinstance(fields, dict):
         raise RequestError("invalid_request", f"{what} must be a JSON object, got {quoted(fields)}")
     return fields
 
 
-def parse(model: type[_Model], fields: dict[str, Any]) -> _Model:
+def parse(model: type[_Model], fields: JsonObject) -> _Model:
     try:
         return model.model_validate(fields)
     except ValidationError as error:
