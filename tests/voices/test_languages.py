@@ -8,7 +8,7 @@ import pytest
 from tests.doubles import FakeBackend
 from tests.serving import serving, wire
 from voxwire.backends.base import Voice
-from voxwire.backends.languages import LATIN, VoiceLanguage, language_tag
+from voxwire.text.language_tags import LATIN, VoiceLanguage, language_tag
 
 LANGUAGES = {"default": "en_US", "john": "en_US", "cori": "en-gb", "li": "cmn", "olga": "ru"}
 

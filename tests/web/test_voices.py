@@ -13,7 +13,7 @@ from tests.doubles import FakeBackend
 from tests.recordings import encoded, speech_like, wav
 from tests.serving import serving
 from tests.web.pages import in_browser, open_page, speak_until_heard
-from voxwire.backends.languages import VoiceLanguage
+from voxwire.text.language_tags import VoiceLanguage
 
 pytestmark = in_browser
 

@@ -13,7 +13,7 @@ from voxwire.marks.timing import Timing
 from voxwire.text.segments import Segment
 
 if TYPE_CHECKING:  # The GPU check runs without the packages that it needs.
-    from voxwire.backends.languages import VoiceLanguage
+    from voxwire.text.language_tags import VoiceLanguage
 
 
 @dataclass(frozen=True)

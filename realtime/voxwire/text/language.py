@@ -7,17 +7,12 @@ from typing import Any
 import regex
 
 from voxwire.text.common_words import ENGLISH_WORDS, FUNCTION_WORDS
+from voxwire.text.language_tags import language_tag, primary
 
 # An ISO 639 code such as `de`, with its region if that changes how figures are read, as in `en-GB`.
 Language = str
 UNKNOWN: Language = "other"
 
-_ALIASES = {
-    "english": "en", "chinese": "zh", "mandarin": "zh", "cmn": "zh", "german": "de", "spanish": "es", "french": "fr",
-    "italian": "it", "portuguese": "pt", "dutch": "nl", "russian": "ru", "japanese": "ja", "korean": "ko",
-    "hindi": "hi", "danish": "da", "finnish": "fi", "hebrew": "he", "indonesian": "id", "malay": "ms",
-    "norwegian": "no", "nb": "no", "polish": "pl", "swedish": "sv", "thai": "th", "turkish": "tr", "vietnamese": "vi",
-}  # fmt: skip
 _REGIONS = {
     "en-GB": "en-gb en-uk en-ie en-au en-nz en-in en-za en-sg",  # The day comes before the month.
     "es-MX": "es-mx",
@@ -57,10 +52,8 @@ _COMMON_WORD, _SURE, _VERY_SURE = 4.0, 4.0, 20.0
 
 def named(name: str | None) -> Language | None:
     """From a code such as `en-US`, or a name in English. None for `auto`."""
-    parts = (name or "").strip().lower().replace("_", "-").split("-")
-    if parts[0] in ("", "auto"):
-        return None
-    return _BY_REGION.get("-".join(parts[:2])) or _ALIASES.get(parts[0], parts[0])
+    tag = language_tag(name)
+    return tag and _BY_REGION.get(tag.lower(), primary(tag))
 
 
 def detect(text: str, before: str, earlier: Language = UNKNOWN) -> Language:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import regex
 
 from voxwire.backends.base import Capabilities, Voice
-from voxwire.backends.languages import language_tag, likeliest_language, primary
 from voxwire.base.errors import RequestError, quoted
+from voxwire.text.language_tags import language_tag, likeliest_language, primary
 
 _TAG = regex.compile(r"<[^<>]{1,200}>")  # Markup is written in Latin letters, and is not spoken.
 _LISTED_LANGUAGES = 12

@@ -16,9 +16,9 @@ from voxwire.backends.kokoro.phonemes import FrontEnd, Transcript
 from voxwire.backends.kokoro.renderer import FRAME_S, SAMPLE_RATE, Renderer, Rendering
 from voxwire.backends.kokoro.splicer import Splicer
 from voxwire.backends.kokoro.styles import Blend, StyleTables
-from voxwire.backends.languages import LATIN, VoiceLanguage, primary
 from voxwire.base.errors import RequestError, SetupError
 from voxwire.base.extras import how_to_install
+from voxwire.text.language_tags import LATIN, VoiceLanguage, primary
 from voxwire.text.segments import Segment
 from voxwire.text.words import words_of
 

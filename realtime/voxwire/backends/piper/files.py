@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from voxwire.backends.hub import download, snapshot_of
-from voxwire.backends.languages import primary
 from voxwire.base.errors import SetupError
+from voxwire.text.language_tags import primary
 
 DEFAULT_VOICE = "en_US-ljspeech-medium"
 REPOSITORY = "rhasspy/piper-voices"

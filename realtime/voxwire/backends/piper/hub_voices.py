@@ -7,9 +7,9 @@ from typing import NamedTuple
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from voxwire.backends.hub import download, snapshot_of
-from voxwire.backends.languages import language_tag, primary
 from voxwire.backends.piper.files import REPOSITORY
 from voxwire.base.errors import SetupError, first_line, quoted
+from voxwire.text.language_tags import language_tag, primary
 
 _DOWNLOADS_AT_ONCE = 8
 _MAX_FAILURES = 3  # After these, the hub is taken to be out of reach.

@@ -6,8 +6,8 @@ from itertools import cycle, islice
 
 import regex
 
-from voxwire.backends.languages import VoiceLanguage, primary
 from voxwire.text.figures.numerals import MAX_DIGITS, spelled
+from voxwire.text.language_tags import VoiceLanguage, primary
 
 _CONTROLS = "^$_"  # the symbols for a sentence's start, its end and a pad
 _VOWELS = "aeiouаеиоуіαεηιο"

@@ -13,11 +13,11 @@ from piper.tashkeel import TashkeelDiacritizer
 
 from voxwire.backends import espeak
 from voxwire.backends.ipa import with_ipa
-from voxwire.backends.languages import LATIN, VoiceLanguage, primary, scripts_of
 from voxwire.backends.phoneme_timing import owners_of
 from voxwire.backends.piper.letters import babble, evenly_pointed, known_letters, with_numbers_in_words
 from voxwire.base.errors import SetupError, first_line
 from voxwire.base.extras import python_command
+from voxwire.text.language_tags import LATIN, VoiceLanguage, primary, scripts_of
 from voxwire.text.segments import Segment
 from voxwire.text.words import Word, words_of
 

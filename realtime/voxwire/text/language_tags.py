@@ -1,4 +1,4 @@
-"""The language of a voice, and the scripts that the voice can read. Names and scripts come from Unicode's CLDR."""
+"""Turns a language's name into a tag, and says which scripts a voice can read. Both come from Unicode's CLDR."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ def primary(tag: str) -> str:
 
 def likeliest_language(text: str) -> str | None:
     """Return the language that most often uses the text's script, which is only a guess for a shared script."""
-    script = next((code for code in _TELLING_SCRIPTS.split() if _letters(frozenset([code]), "&&").search(text)), None)
+    script = min(scripts_of(text), key=_TELLING_SCRIPTS.index, default=None)
     return script and _cldr("likely_subtags").get(f"und_{script}", "en").partition("_")[0]
 
 
