@@ -1,7 +1,8 @@
 """What a listener has heard, on a clock that the test sets."""
 
-from pytest import approx
+from pytest import approx, raises
 
+from voxwire.base.errors import RequestError
 from voxwire.session.playout import Playhead, Playout
 
 
@@ -52,3 +53,8 @@ def test_a_track_that_had_no_frame_resumes_after_a_gap_whatever_the_clock_says()
     assert playout.resume(playhead)
     assert playout.send(playhead, 0.04, now_s=0.04)
     assert not playout.send(playhead, 0.06, now_s=0.06)
+
+
+def test_a_track_has_no_players_wait_to_set():
+    with raises(RequestError, match="only for a WebSocket"):
+        Playout(is_paced=True).set_wait(0.0)

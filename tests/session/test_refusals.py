@@ -20,6 +20,7 @@ def still_speaks(client):
         ('{"type": "cancel", "played_ms": ' + "9" * 5000 + "}", "not valid JSON"),
         ("[1]", "must be a JSON object"),
         (b"\x00\x01", "binary frames"),
+        ('{"type": "playback", "wait_ms": -1}', "wait_ms"),
         ('{"text": "Hi"}', "type must be one of speak"),
         ('{"type": ["speak"]}', "type must be one of speak"),
         ('{"type": "speak", "text": "Hi", "id": 5}', "id must be a string"),

@@ -30,6 +30,17 @@ def test_an_interruption_says_what_had_been_heard(rig, client, at_s, played_ms, 
     assert client.receive() == {"type": "cancelled", "id": "a", "played_ms": played_ms, "heard_text": heard}
 
 
+@pytest.mark.parametrize(("wait_ms", "played_ms", "due_s"), [(0, 180, 0.45), (50, 130, 0.5), (120, 60, 0.5)])
+def test_a_players_own_wait_moves_what_was_heard_and_never_puts_off_a_deadline(rig, client, wait_ms, played_ms, due_s):
+    """480 ms of audio begin to leave at 20 ms."""
+    client.send("playback", wait_ms=wait_ms)
+    client.say("10 20 30")
+    assert client.session._deadline_clock.dry_at_s == pytest.approx(due_s)
+    rig.run_until(0.2)
+    client.send("cancel", id="a")
+    assert client.receive()["played_ms"] == played_ms
+
+
 def test_stalled_text_is_spoken_after_half_a_second(rig, client):
     client.send("speak", id="a", text="10 ", more=True)
     rig.run_until(0.3)

@@ -2,14 +2,14 @@
 
 import math
 
-PREBUFFER_S = 0.05  # how long a listener is taken to wait before it starts to play
+PREBUFFER_S = 0.05  # how long a listener is taken to wait before it starts to play, unless it says otherwise
 
 
 class PlaybackClock:
     """Tracks how much audio a listener has left. It plays what it is given back to back, and stops when dry."""
 
     def __init__(self, prebuffer_s: float = 0.0) -> None:
-        self._prebuffer_s = prebuffer_s
+        self.prebuffer_s = prebuffer_s
         self.dry_at_s = -math.inf
 
     def lead_s(self, now_s: float) -> float:
@@ -20,7 +20,7 @@ class PlaybackClock:
 
     def add(self, audio_s: float, now_s: float) -> None:
         if self.is_dry(now_s):
-            self.dry_at_s = now_s + self._prebuffer_s
+            self.dry_at_s = now_s + self.prebuffer_s
         self.dry_at_s += audio_s
 
     def reset(self, lead_s: float, now_s: float) -> None:

@@ -9,14 +9,21 @@ from starlette.websockets import WebSocket
 from voxwire.base.bounded_json import JsonObject, parse_json
 from voxwire.base.errors import RequestError, quoted
 from voxwire.base.validation import parse
-from voxwire.session.commands import DEFAULT_SAMPLE_RATE, Append, Cancel, Command, End, Flush, Speak
+from voxwire.session.commands import DEFAULT_SAMPLE_RATE, Append, Cancel, Command, End, Flush, Playback, Speak
 from voxwire.session.driver import AsyncSession
 from voxwire.session.events import Cancelled, Done, Event, Marks, Playing, Refused, Started
 from voxwire.session.service import Service
 from voxwire.session.session import MAX_PACKET_MS, Session
 from voxwire.transports.websocket import converse, error_event, error_fields
 
-_COMMANDS: dict[str, type[Command]] = {"speak": Speak, "append": Append, "flush": Flush, "end": End, "cancel": Cancel}
+_COMMANDS: dict[str, type[Command]] = {
+    "speak": Speak,
+    "append": Append,
+    "flush": Flush,
+    "end": End,
+    "cancel": Cancel,
+    "playback": Playback,
+}
 _ANNOUNCED_LIMITS = {"max_text_chars", "max_message_bytes", "max_queued_utterances"}
 _MAX_ID_CHARS = 128
 

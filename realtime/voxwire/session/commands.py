@@ -118,4 +118,10 @@ class Cancel(Strict):
         return self
 
 
-Command = Speak | Recite | Append | Flush | End | Cancel
+class Playback(Strict):
+    """Say how long the client's player waits between a first packet and playing it."""
+
+    wait_ms: float = Field(ge=0, le=2000)
+
+
+Command = Speak | Recite | Append | Flush | End | Cancel | Playback

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from voxwire.audio.playback import PREBUFFER_S, PlaybackClock
+from voxwire.base.errors import RequestError
 
 
 @dataclass
@@ -27,6 +28,20 @@ class Playout:
         self.clock = PlaybackClock(PREBUFFER_S)  # runs from when audio is sent
         self.is_flowing = False  # paced: the last frame was the current utterance's audio
         self._had_gap = False
+
+    @property
+    def reserve_s(self) -> float:
+        """How much earlier the engine must deliver audio, to make up for a wait that is shorter than the usual one.
+
+        A longer wait is not the engine's to spend, because the listener needs it against the network's delays.
+        """
+        return PREBUFFER_S if self.is_paced else max(0.0, PREBUFFER_S - self.clock.prebuffer_s)
+
+    def set_wait(self, wait_s: float) -> None:
+        """Note how long the client's player waits before it starts, or starts again after running out of audio."""
+        if self.is_paced:
+            raise RequestError("unsupported", "playback is only for a WebSocket: on a call, the server plays the audio")
+        self.clock.prebuffer_s = wait_s
 
     def pause(self) -> None:
         """Note that there was no frame to play, or that another utterance begins."""

@@ -10,14 +10,14 @@ from functools import partial
 
 from voxwire.access.accounts import Caller
 from voxwire.audio.filters import held_back_s
-from voxwire.audio.playback import PREBUFFER_S, PlaybackClock
+from voxwire.audio.playback import PlaybackClock
 from voxwire.backends.base import Voice
 from voxwire.base.clock import Cancellable
 from voxwire.base.errors import Reason, RequestError
 from voxwire.base.throttle import Allowance
 from voxwire.engine.job import Job, Report
 from voxwire.session.cast import ResolvedVoice, VoiceLookup
-from voxwire.session.commands import Append, Cancel, Command, End, Flush, Recite, Speak
+from voxwire.session.commands import Append, Cancel, Command, End, Flush, Playback, Recite, Speak
 from voxwire.session.events import Cancelled, Done, Event, NextSentence, Playing, Recited, Refused, Started
 from voxwire.session.incoming import IncomingText, Passage
 from voxwire.session.lifetime import Lifetime
@@ -104,6 +104,8 @@ class Session(ABC):
                 passage.incoming.flush(now_s, is_end=isinstance(command, End))
             case Cancel():
                 self._cancel(command, now_s)
+            case Playback():
+                self._playout.set_wait(command.wait_ms / 1000)
             case Append() if utterance := self.unfinished(command.id):
                 utterance.incoming.append(command.text, now_s)
                 self.lifetime.spend(len(command.text), now_s)
@@ -262,8 +264,7 @@ class Session(ABC):
             report=partial(self._service.mailbox.post, self, id_),
             live=speak.live,
             speed=speak.speed,
-            # A paced transport has no buffer at the client to fall back on.
-            held_back_s=held_back_s(speak.speed) + source.held_back_s + (PREBUFFER_S if self.is_paced else 0.0),
+            held_back_s=held_back_s(speak.speed) + source.held_back_s + self._playout.reserve_s,
             runs_ahead=self._runs_ahead,
             aligner_rtf=source.rtf,
             owner=self._caller.account.name,
