@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 import numpy as np
-import onnxruntime
 
 from voxwire.audio.pcm import Samples
+from voxwire.base.onnx_sessions import cpu_session
 from voxwire.marks.bands import BANDS
 from voxwire.marks.sounds import SOUND_COUNT
 
@@ -23,11 +23,7 @@ class SoundNetwork:
     """Any thread may call it. It computes on that thread alone, and without the interpreter's lock."""
 
     def __init__(self) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.enable_mem_pattern = False  # It would keep a plan for every shape of batch.
-        graph = files("voxwire.marks").joinpath("sounds.onnx").read_bytes()
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._session = cpu_session(files("voxwire.marks").joinpath("sounds.onnx").read_bytes())
 
     def hear(self, powers: Sequence[Samples], memories: Samples, mixes: Samples) -> tuple[Samples, Samples]:
         """Take each stream's [context + frames, bands], and its memory in [2, streams, width].

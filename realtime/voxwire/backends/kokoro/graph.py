@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-import onnxruntime
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
@@ -13,18 +12,14 @@ from onnx.utils import Extractor
 
 from voxwire.audio.pcm import Samples
 from voxwire.base.errors import SetupError, first_line
+from voxwire.base.onnx_sessions import cpu_session
 
 
 class Subgraph:
     """A graph that is ready to run. Several threads may call it at once."""
 
     def __init__(self, model: onnx.ModelProto, threads: int) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 3
-        options.enable_mem_pattern = False  # It would keep a plan for every length of input.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        self._session = cpu_session(model.SerializeToString(), threads)
         self._inputs = [value.name for value in model.graph.input]
 
     def __call__(self, *inputs: NDArray[Any]) -> list[Samples]:

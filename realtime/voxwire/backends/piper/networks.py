@@ -4,16 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import onnxruntime
 from numpy.typing import NDArray
 
 from voxwire.audio.pcm import Samples
+from voxwire.base.onnx_sessions import cpu_session
 
 BLOCKED_DOMAIN = "com.microsoft.nchwc"  # ONNX Runtime's own operators, for channels that are stored in blocks
 
 Feed = dict[str, NDArray[Any]]
-
-_LEVELS = onnxruntime.GraphOptimizationLevel
 
 
 class Network:
@@ -21,15 +19,7 @@ class Network:
 
     def __init__(self, model: Path | bytes, threads: int, optimized_path: Path | None = None) -> None:
         """The graph runs as it is, unless `optimized_path` says where to save an optimised copy."""
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 4  # Errors are raised too.
-        options.graph_optimization_level = _LEVELS.ORT_ENABLE_ALL if optimized_path else _LEVELS.ORT_DISABLE_ALL
-        options.optimized_model_filepath = str(optimized_path or "")
-        options.enable_mem_pattern = False  # It keeps a plan for every length that it has seen.
-        # Each network has its own pool, whose idle spinning would take a core from the next network.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._session = cpu_session(model, threads, optimizes=optimized_path is not None, saved_path=optimized_path)
         self._inputs = [value.name for value in self._session.get_inputs()]
         self._outputs = [value.name for value in self._session.get_outputs()]
 
