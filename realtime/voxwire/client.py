@@ -23,6 +23,8 @@ from websockets.asyncio.client import ClientConnection
 __all__ = ["Client", "SpeakOptions", "SpeechError", "Utterance", "VideoFrame", "connect"]
 
 _DEFAULT_URL = "http://127.0.0.1:8091"
+_SAMPLE_BYTES = {"s16le": 2, "f32le": 4}
+_TELEPHONE_RATES = {"mulaw": 8000, "alaw": 8000}
 _READY_TIMEOUT_S = _CLOSE_TIMEOUT_S = 10.0
 
 
@@ -52,6 +54,8 @@ class SpeakOptions(_VoiceOptions, total=False):
     sample_rate: int | None
     marks: bool | None
     face: _Face | None
+    format: Literal["s16le", "f32le", "mulaw", "alaw", "opus", "ogg_opus", "mp3"] | None
+    bit_rate: int | None
 
 
 class VideoFrame(NamedTuple):
@@ -97,11 +101,12 @@ class _Poses:
 
 
 class Utterance:
-    """Iterate over it for s16le audio as it arrives. Made by `Client.speak`."""
+    """Iterate over it for audio as it arrives, which is s16le unless `speak` named a format. Made by `Client.speak`."""
 
     def __init__(self, client: "Client", id_: str, sample_rate: int) -> None:
         self.id = id_
         self.sample_rate = sample_rate
+        self._format = "s16le"
         self.done: dict[str, Any] | None = None
         self.marks: list[dict[str, Any]] = []  # each event comes before the audio in which its marks begin
         self._client = client
@@ -126,6 +131,8 @@ class Utterance:
 
     async def read(self) -> bytes:
         """All the audio that has not been read yet, once the utterance is done."""
+        if self._format == "opus":
+            raise ValueError('Opus packets cannot be decoded once joined: use async for, or format="ogg_opus"')
         return b"".join([packet async for packet in self])
 
     async def video_frames(self) -> AsyncIterator[VideoFrame]:
@@ -136,6 +143,8 @@ class Utterance:
         """
         if not self._has_face:
             raise ValueError('video_frames needs a face, as in speak(text, face={"format": "arkit", "fps": 25})')
+        if not (width := _SAMPLE_BYTES.get(self._format)):
+            raise ValueError(f"video_frames needs the format s16le or f32le, not {self._format}")
         poses, pcm = _Poses(self.marks), bytearray(await anext(self, b""))
         if not pcm:
             return
@@ -143,7 +152,8 @@ class Utterance:
         weights = poses.rest
         for index in itertools.count():
             # Each frame's end is counted from the start, so a fraction of a sample never adds up.
-            size = 2 * (round((index + 1) * self.sample_rate / poses.fps) - round(index * self.sample_rate / poses.fps))
+            start, end = (round(frame * self.sample_rate / poses.fps) for frame in (index, index + 1))
+            size = width * (end - start)
             while len(pcm) < size and (packet := await anext(self, b"")):
                 pcm += packet
             poses.read()
@@ -192,10 +202,10 @@ class Client:
         """Queue an utterance. With `more`, follow it with `append`s and an `end`. A refusal is raised on reading."""
         if reserved := options.keys() & {"id", "type"}:
             raise TypeError(f"speak sets {reserved.pop()} itself")
-        utterance = Utterance(
-            self, f"py-{secrets.token_hex(6)}", options.get("sample_rate") or self.ready["sample_rate"]
-        )
-        utterance._has_face = options.get("face") is not None
+        format_ = options.get("format") or "s16le"
+        sample_rate = options.get("sample_rate") or _TELEPHONE_RATES.get(format_) or self.ready["sample_rate"]
+        utterance = Utterance(self, f"py-{secrets.token_hex(6)}", sample_rate)
+        utterance._format, utterance._has_face = format_, options.get("face") is not None
         self._open[utterance.id] = utterance
         self._all.add(utterance)
         await self._send({"type": "speak", "id": utterance.id, "text": text, "more": more, **options})

@@ -39,7 +39,8 @@ def keywords(function, name="options"):
 
 def test_the_typed_options_are_the_real_ones():
     protocol = set(UtteranceOptions.model_fields)
-    assert keywords(client.Client.speak) == protocol | {"face"} == set(Speak.model_fields) - {"text", "id", "more"}
+    spoken = protocol | {"face", "format", "bit_rate"}
+    assert keywords(client.Client.speak) == spoken == set(Speak.model_fields) - {"text", "id", "more"}
     assert keywords(TTS.__init__) == keywords(TTS.update_options) == protocol - {"sample_rate", "marks"}
     assert set(SpeechOptions.__annotations__) == set(SpeechCallOptions.model_fields) - {"live", "marks"}
     assert keywords(Synthesizer.generate) == set(SpeechOptions.__annotations__)

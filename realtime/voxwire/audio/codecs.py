@@ -1,56 +1,92 @@
-"""Lists the audio codecs. A codec turns s16le into packets; `audio/encode.py` puts those into containers."""
+"""Lists the audio codecs, which turn s16le into other samples or into packets.
 
+`audio/streams.py` says how a session sends them, and `audio/encode.py` puts them into files.
+"""
+
+import functools
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Literal, NamedTuple, cast
 
 import av
+import numpy as np
+from numpy.typing import NDArray
 
 from voxwire.audio.filters import frame_of
-from voxwire.audio.pcm import BYTES_PER_SAMPLE, FRAME_MS, frame_samples
+from voxwire.audio.pcm import BYTES_PER_SAMPLE, FRAME_MS, frame_samples, from_s16le
 
-CodecName = Literal["s16le", "opus", "mp3", "aac", "flac"]
+CodecName = Literal["s16le", "f32le", "mulaw", "alaw", "opus", "mp3", "aac", "flac"]
+TELEPHONE_CODECS = ("mulaw", "alaw")
+TELEPHONE_RATE = 8000  # their rate, unless a request names another
 
 
 class Codec(NamedTuple):
     """How to encode with one codec."""
 
-    encoder: str | None  # FFmpeg's name for it, or None if the samples are sent as they are
+    encoder: str | None = None  # FFmpeg's name for it, or None if each sample is converted alone
     sample_rates: tuple[int, ...] = ()  # those that it has, if it lacks some
     live_options: Mapping[str, str] = MappingProxyType({})  # for packets that are sent with no container
 
 
 CODECS: dict[CodecName, Codec] = {
-    "s16le": Codec(None),
+    "s16le": Codec(),
+    "f32le": Codec(),
+    "mulaw": Codec(),
+    "alaw": Codec(),
     "opus": Codec(
         "libopus",
         (8000, 16000, 24000, 48000),
         {"b": "48000", "application": "audio", "frame_duration": str(FRAME_MS), "compression_level": "5"},
     ),
-    "mp3": Codec("libmp3lame"),
+    # A reservoir of bits would hold each frame back until later frames had filled it.
+    "mp3": Codec("libmp3lame", (), {"reservoir": "0", "compression_level": "7"}),
     "aac": Codec("aac"),
     "flac": Codec("flac"),
 }
 
 
-class PacketEncoder:
-    """Encodes one stream into bare packets. Give it one frame at a time if the codec's packets must be kept apart."""
+def converted(pcm: bytes, codec: CodecName) -> bytes:
+    """Convert s16le to a codec that takes each sample alone. Such a codec has no state and no delay."""
+    if codec == "s16le":
+        return pcm
+    if codec == "f32le":
+        return from_s16le(pcm).astype("<f4", copy=False).tobytes()
+    return _g711_table(codec)[np.frombuffer(pcm, "<u2")].tobytes()
 
-    def __init__(self, codec: CodecName, sample_rate: int) -> None:
-        self.codec, self._sample_rate, self._samples = codec, sample_rate, 0
-        self._context = None
-        if encoder := CODECS[codec].encoder:
-            self._context = cast(av.AudioCodecContext, av.CodecContext.create(encoder, "w"))
-            self._context.sample_rate, self._context.layout, self._context.format = sample_rate, "mono", "s16"
-            self._context.options = dict(CODECS[codec].live_options)
+
+@functools.cache
+def _g711_table(codec: CodecName) -> NDArray[np.uint8]:
+    """Return the byte for each 16-bit sample."""
+    every_sample = np.arange(2**16, dtype="<u2").tobytes()
+    packets = _context(f"pcm_{codec}", TELEPHONE_RATE).encode(frame_of(every_sample, TELEPHONE_RATE, 0))
+    return np.frombuffer(b"".join(map(bytes, packets)), np.uint8)
+
+
+def _context(encoder: str, sample_rate: int) -> av.AudioCodecContext:
+    context = cast(av.AudioCodecContext, av.CodecContext.create(encoder, "w"))
+    context.sample_rate, context.layout = sample_rate, "mono"
+    context.format = "s16p" if encoder == "libmp3lame" else "s16"
+    return context
+
+
+class PacketEncoder:
+    """Compresses one stream into bare packets. `options` are FFmpeg's, and override the codec's `live_options`."""
+
+    def __init__(self, codec: CodecName, sample_rate: int, options: Mapping[str, str] | None = None) -> None:
+        encoder, self._sample_rate, self._samples = CODECS[codec].encoder, sample_rate, 0
+        assert encoder
+        self._context = _context(encoder, sample_rate)
+        self._context.options = {**CODECS[codec].live_options, **(options or {})}
+
+    def packets(self, pcm: bytes) -> list[bytes]:
+        """Take any amount of s16le, and return the packets that it completes."""
+        frame = frame_of(pcm, self._sample_rate, self._samples)
+        self._samples += frame.samples
+        return list(map(bytes, self._context.encode(frame)))
 
     def encode(self, pcm: bytes) -> bytes:
-        """Encode s16le. A codec that works in frames gets a short last frame filled with silence."""
-        if self._context is None:
-            return pcm
-        frame = frame_of(whole_frames(pcm, self._sample_rate), self._sample_rate, self._samples)
-        self._samples += frame.samples
-        return b"".join(map(bytes, self._context.encode(frame)))
+        """Encode one frame of 20 ms. A short one is filled with silence."""
+        return b"".join(self.packets(whole_frames(pcm, self._sample_rate)))
 
 
 def whole_frames(pcm: bytes, sample_rate: int) -> bytes:

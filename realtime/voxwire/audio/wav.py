@@ -1,4 +1,4 @@
-"""Writes mono 16-bit WAV files, and reads the WAV or raw audio that another server streams."""
+"""Writes mono WAV files, and reads the WAV or raw audio that another server streams."""
 
 import io
 import struct
@@ -16,14 +16,18 @@ _COMMENT = GENERATED_LABEL.encode() + b"\0"  # of even length, as a chunk must b
 GENERATED_TAG = struct.pack("<4sI8sI", b"LIST", 12 + len(_COMMENT), b"INFOICMT", len(_COMMENT)) + _COMMENT
 _MAX_HEADER_BYTES = 1 << 16
 _INTEGER, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
+_LAYOUTS = {"s16le": (_INTEGER, BYTES_PER_SAMPLE), "f32le": (_FLOAT, 4), "alaw": (6, 1), "mulaw": (7, 1)}
 _UNKNOWN_SIZE_FROM = 0x7FFF0000  # streams write 0, or a number near the largest, signed or not
 _RATES = range(8000, 192001)
 
 
-def wav_header(sample_rate: int, data_bytes: int | None, tag_bytes: int = 0) -> bytes:
+def wav_header(sample_rate: int, data_bytes: int | None, tag_bytes: int = 0, codec: str = "s16le") -> bytes:
     """A stream's size is not known."""
+    kind, sample_bytes = _LAYOUTS[codec]
     sizes = (_UNKNOWN_SIZE,) * 2 if data_bytes is None else (36 + data_bytes + tag_bytes, data_bytes)
-    layout = struct.pack("<IHHIIHH", 16, 1, 1, sample_rate, BYTES_PER_SAMPLE * sample_rate, BYTES_PER_SAMPLE, 16)
+    layout = struct.pack(
+        "<IHHIIHH", 16, kind, 1, sample_rate, sample_bytes * sample_rate, sample_bytes, 8 * sample_bytes
+    )
     return struct.pack("<4sI8s20s4sI", b"RIFF", sizes[0], b"WAVEfmt ", layout, b"data", sizes[1])
 
 

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, model_validator
 
+from voxwire.audio.codecs import TELEPHONE_CODECS, TELEPHONE_RATE
+from voxwire.audio.streams import StreamFormat, check_format
 from voxwire.base.model_settings import MAX_SOLVER_STEPS, MIN_SOLVER_STEPS
 from voxwire.base.validation import Strict
 from voxwire.marks.poses import FaceFormat
@@ -69,11 +71,26 @@ class Speak(UtteranceOptions):
     id: str | None = None
     more: bool = False
     face: Face | None = None
+    format: StreamFormat = "s16le"
+    bit_rate: int | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _face_needs_marks(cls, fields: dict[str, Any]) -> dict[str, Any]:
         return fields if fields.get("face") is None else fields | {"marks": True}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_usual_rate(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"sample_rate": TELEPHONE_RATE} | fields if fields.get("format") in TELEPHONE_CODECS else fields
+
+    @model_validator(mode="after")
+    def _format_has_rates(self) -> "Speak":
+        check_format(self.format, self.sample_rate, self.bit_rate)
+        return self
+
+    def chosen(self) -> list[str]:
+        return ["format"] * (self.format != "s16le") + super().chosen()
 
 
 class Recite(UtteranceOptions):

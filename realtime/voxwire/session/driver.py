@@ -4,10 +4,11 @@ import asyncio
 import logging
 
 from voxwire.access.accounts import Caller
+from voxwire.audio.streams import is_compressed
 from voxwire.base.clock import Cancellable
 from voxwire.base.errors import RequestError
 from voxwire.session.cast import ResolvedVoice, VoiceLookup
-from voxwire.session.events import Event
+from voxwire.session.events import Event, Started
 from voxwire.session.service import Service
 from voxwire.session.session import Session
 
@@ -19,15 +20,20 @@ class AsyncSession(Session):
 
     def __init__(self, service: Service, caller: Caller, is_paced: bool = False, runs_ahead: bool = False) -> None:
         self._has_output, self._was_read = asyncio.Event(), asyncio.Event()
+        self._is_compressing = False
         super().__init__(service, caller, is_paced, runs_ahead)
 
     async def next_output(self) -> Event | bytes:
         """Wait for the next event or packet. Once the session is over and all has been taken, raise the reason."""
+        if self._is_compressing:
+            await asyncio.sleep(0)  # Encoding a backlog must not keep other sessions waiting.
         while (output := self.take()) is None:
             if reason := self.lifetime.ended_by:
                 raise reason.copy()
             self._has_output.clear()
             await self._has_output.wait()
+        if isinstance(output, Started):
+            self._is_compressing = is_compressed(output.format)
         return output
 
     async def wait_for_room(self) -> None:

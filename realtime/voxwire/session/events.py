@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from voxwire.audio.codecs import CodecName
+from voxwire.audio.streams import StreamFormat
 from voxwire.base.errors import Reason, RequestError
 from voxwire.marks.faces import Frames
 from voxwire.monitoring.metrics import UtteranceTiming
@@ -14,7 +14,7 @@ class Started(NamedTuple):
 
     id: str
     sample_rate: int
-    format: CodecName
+    format: StreamFormat
 
 
 class Playing(NamedTuple):

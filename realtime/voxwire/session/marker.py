@@ -97,6 +97,10 @@ class Marker:
             else:
                 marker._advance(marker._parts[-1], marker._is_wanted)
 
+    def add_silence(self, output_s: float) -> None:
+        """Move later marks back, because the output has silence here that belongs to no segment."""
+        self._made_s += output_s * self._speed
+
     def stop(self) -> None:
         """Stop holding audio back for a worker, because the utterance has been cut short."""
         self._unsettled.clear()
@@ -157,8 +161,9 @@ class Marker:
 
         words = [WordMark(w.text, w.start, w.end, ms(start_s), ms(end_s)) for w, start_s, end_s in timing.words]
         length_s = part.end_s - part.start_s if tracker.is_done else None
-        # Each viseme begins where the last one ended, and silence fills any rest of a segment.
-        ends_s = [(timed.viseme, timed.end_s) for timed in timing.visemes] + [(SILENCE, math.inf)] * tracker.is_done
+        # Each viseme begins where the last one ended. Silence fills any gap before a segment, and any rest of it.
+        ends_s = [(SILENCE, 0.0), *((timed.viseme, timed.end_s) for timed in timing.visemes)]
+        ends_s += [(SILENCE, math.inf)] * tracker.is_done
         shapes = []
         for viseme, end_s in ends_s:
             if (end_ms := ms(end_s)) > self._shapes_end_ms:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from voxwire.audio.codecs import CodecName, PacketEncoder
+from voxwire.audio.codecs import converted
 from voxwire.audio.filters import Tempo
 from voxwire.audio.pcm import (
     BYTES_PER_SAMPLE,
@@ -18,22 +18,26 @@ from voxwire.audio.pcm import (
     to_s16le,
 )
 from voxwire.audio.resampler import Resampler
+from voxwire.audio.streams import StreamFormat, codec_of
 from voxwire.session.events import Levels
 
 _FIRST_PACKET_MS = 80
-_MAX_LEAD_IN_MS = 4  # what two resamplers in a row may keep back
+MAX_RESAMPLER_HOLD_MS = 4  # what two resamplers in a row may keep back
 _MAX_LEVELS = 1000  # in one event
 
 
 class Outbox:
     """Holds one utterance's audio, at the client's speed and sample rate, until the transport takes it.
 
-    It keeps 16-bit samples, and encodes each packet as it leaves. The engine pauses a stream whose outbox holds
-    `outbox_limit_s`, which bounds it.
+    It keeps 16-bit samples, and converts each packet as it leaves. The engine pauses a stream whose outbox holds
+    `outbox_limit_s`, which bounds it. `session/compressed.py` has the outbox for Opus and MP3.
     """
 
-    def __init__(self, model_rate: int, sample_rate: int, speed: float, codec: CodecName = "s16le") -> None:
-        self.sample_rate, self.encoder = sample_rate, PacketEncoder(codec, sample_rate)
+    delay_s = 0.0  # the silence that the client's decoder plays before the speech
+    held_back_s = 0.0  # the most that the codec keeps until more audio comes
+
+    def __init__(self, model_rate: int, sample_rate: int, speed: float, format_: StreamFormat = "s16le") -> None:
+        self.sample_rate, self._codec = sample_rate, codec_of(format_)
         self._tempo = Tempo(speed, model_rate) if speed != 1 else None
         self._resampler = Resampler(model_rate, sample_rate)
         self._frame_bytes = frame_samples(sample_rate) * BYTES_PER_SAMPLE
@@ -68,14 +72,18 @@ class Outbox:
     @staticmethod
     def add_all(outboxes: Sequence["Outbox"], patches: Sequence[Samples]) -> None:
         """Add one patch to each of several outboxes, in one pass over them all."""
-        converted = [
+        resampled = [
             outbox._resampler.push(outbox._tempo.push(samples) if outbox._tempo else samples)
             for outbox, samples in zip(outboxes, patches, strict=True)
         ]
-        for outbox, pcm in zip(outboxes, all_to_s16le(converted), strict=True):
+        for outbox, pcm in zip(outboxes, all_to_s16le(resampled), strict=True):
             outbox._store(pcm)
             if not (outbox.has_first_packet or outbox._tempo):
                 outbox._complete_first_packet()
+
+    def silence_needed_s(self) -> float:
+        """Return how much silence must follow, for the codec to give up the last sound that it holds."""
+        return 0.0
 
     def seal(self) -> None:
         """Note that no more audio will come, so that the last frame may be short."""
@@ -90,15 +98,13 @@ class Outbox:
 
     def fade(self) -> bytes:
         """Return the next half frame, faded out, so that an interruption does not click."""
-        return self.encoder.encode(faded_out(bytes(self._pcm[: self._frame_bytes // 4 * 2]))) if self._pcm else b""
+        return faded_out(bytes(self._pcm[: self._frame_bytes // 4 * 2])) if self._pcm else b""
 
     def take(self, max_ms: int) -> bytes:
         size = min(self._ready_bytes(), max_ms // FRAME_MS * self._frame_bytes)
         packet = bytes(self._pcm[:size])
-        del self._pcm[:size]
-        self._taken_bytes += size
-        self.taken_s = duration_s(self._taken_bytes, self.sample_rate)
-        return self.encoder.encode(packet)
+        self._drop(size)
+        return converted(packet, self._codec)
 
     def take_levels(self) -> Levels:
         """Measure the audio that is ready and has not been measured. Call it before each `take`."""
@@ -108,13 +114,18 @@ class Outbox:
         self._metered_bytes += len(pcm)
         return Levels(start_ms, levels(pcm, self.sample_rate) if pcm else [])
 
+    def _drop(self, size: int) -> None:
+        del self._pcm[:size]
+        self._taken_bytes += size
+        self.taken_s = duration_s(self._taken_bytes, self.sample_rate)
+
     def _complete_first_packet(self) -> None:
         """Put a moment of silence before a first packet that lacks only what resampling keeps back.
 
         Another server's first packet often holds exactly 80 ms, and would otherwise wait for its second.
         """
         lacking_bytes = _FIRST_PACKET_MS // FRAME_MS * self._frame_bytes - len(self._pcm)
-        if (lacking_s := duration_s(lacking_bytes, self.sample_rate)) <= _MAX_LEAD_IN_MS / 1000:
+        if (lacking_s := duration_s(lacking_bytes, self.sample_rate)) <= MAX_RESAMPLER_HOLD_MS / 1000:
             self._pcm[:0] = bytes(lacking_bytes)
             self.made_s = _FIRST_PACKET_MS / 1000
             if self.first_sound_s is not None:
@@ -127,7 +138,7 @@ class Outbox:
             size = min(size, max(0, released_bytes - self._taken_bytes))
         elif self._is_sealed:
             return size
-        return size - size % self._frame_bytes
+        return max(0, size - (self._taken_bytes + size) % self._frame_bytes)
 
     def _store(self, pcm: bytes | memoryview) -> None:
         if self.first_sound_s is None and (offset_s := first_sound_s(pcm, self.sample_rate)) is not None:

@@ -36,8 +36,10 @@ from voxwire.voices.library import Library
 
 _log = logging.getLogger(__name__)
 
-_EVERY_MODELS_OPTIONS = frozenset("voice sample_rate live marks face speed seed language normalize lexicon".split())
-_NOT_ON_A_TRACK = ("sample_rate", "live")
+_EVERY_MODELS_OPTIONS = frozenset(
+    "voice sample_rate format bit_rate live marks face speed seed language normalize lexicon".split()
+)
+_NOT_ON_A_TRACK = ("sample_rate", "format", "bit_rate", "live")
 _NOT_LOGGED = {"text", "id", "lexicon"}
 _RECENT_S = 2.0
 IN_PROCESS = "in_process"  # the "transport" of the server's and the library's own sessions, which are not logged

@@ -18,11 +18,11 @@ from voxwire.base.throttle import Allowance
 from voxwire.engine.job import Job, Report
 from voxwire.session.cast import ResolvedVoice, VoiceLookup
 from voxwire.session.commands import Append, Cancel, Command, End, Flush, Playback, Recite, Speak
+from voxwire.session.compressed import outbox_for
 from voxwire.session.events import Cancelled, Done, Event, NextSentence, Playing, Recited, Refused, Started
 from voxwire.session.incoming import IncomingText, Passage
 from voxwire.session.lifetime import Lifetime
 from voxwire.session.marker import Marker
-from voxwire.session.outbox import Outbox
 from voxwire.session.playout import Playout
 from voxwire.session.service import Service
 from voxwire.session.utterance import History, ServedUtterance, UtteranceState
@@ -167,7 +167,7 @@ class Session(ABC):
         if not utterance.is_announced:
             utterance.is_announced = True
             self._playout.pause()
-            return Started(utterance.id, utterance.outbox.sample_rate, utterance.outbox.encoder.codec)
+            return Started(utterance.id, utterance.outbox.sample_rate, utterance.speak.format)
         if self._playout.resume(utterance.playhead):
             # This precedes the marks, so that a client never times them by its clock from before the gap.
             return Playing(utterance.id, round(1000 * utterance.playhead.sent_s))
@@ -197,7 +197,8 @@ class Session(ABC):
         self.lifetime.admit(len(speak.text), now_s, is_midway)
         source = service.mark_source if speak.marks else service.cheap_mark_source
         marker = Marker(source, speak, model_rate, self._clock, partial(self._on_aligned, id_))
-        outbox = Outbox(model_rate, speak.sample_rate, speak.speed)
+        outbox = outbox_for(speak, model_rate)
+        marker.add_silence(outbox.delay_s)
         self._queue[id_] = utterance = ServedUtterance(id_, speak, self._engine, incoming, outbox, marker)
         self._last_text, key = incoming, self._caller.account.name
         lookup = partial(service.resolve_voice, key, speak, voice, checks_script, style.earlier_language)
@@ -256,6 +257,7 @@ class Session(ABC):
             return
         speak = utterance.speak
         source = self._service.mark_source if speak.marks else self._service.cheap_mark_source
+        held_s = held_back_s(speak.speed) + source.held_back_s + utterance.outbox.held_back_s
         job = Job(
             clock=self._deadline_clock,
             voice=found.voice,
@@ -264,7 +266,7 @@ class Session(ABC):
             report=partial(self._service.mailbox.post, self, id_),
             live=speak.live,
             speed=speak.speed,
-            held_back_s=held_back_s(speak.speed) + source.held_back_s + self._playout.reserve_s,
+            held_back_s=held_s + self._playout.reserve_s,
             runs_ahead=self._runs_ahead,
             aligner_rtf=source.rtf,
             owner=self._caller.account.name,

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import partial
 
+import numpy as np
+
 from voxwire.base.clock import Cancellable
 from voxwire.base.errors import Reason, RequestError
 from voxwire.engine.core import Engine
@@ -81,6 +83,7 @@ class ServedUtterance:
         self._first_packet_s: float | None = None
         self._queue_s = self._compute_s = 0.0
         self._reported_taken_s = 0.0
+        self._padded_s = self._padded_until_s = 0.0  # silence for the codec, of which the engine knows nothing
         self._underruns = 0
         self.playhead = Playhead()
 
@@ -146,6 +149,17 @@ class ServedUtterance:
             self.finish("length_limit" if self._hit_length_limit else "complete", now_s)
         elif self._idle_since_s is None:
             self._idle_since_s = now_s
+            self._push_out_last_sound(now_s)
+
+    def _push_out_last_sound(self, now_s: float) -> None:
+        """The text has run out for now. Add silence if the codec would keep the end of a word until more came."""
+        if self.outbox.made_s > self._padded_until_s and (silence_s := self.outbox.silence_needed_s()):
+            model_rate, speed = self._engine.capabilities.sample_rate, self.speak.speed
+            samples = math.ceil(silence_s * speed * model_rate)
+            Outbox.add_all([self.outbox], [np.zeros(samples, np.float32)])
+            self._marker.add_silence(samples / model_rate / speed)
+            self._padded_s, self._padded_until_s = self._padded_s + silence_s, self.outbox.made_s
+            self.release(now_s)
 
     @staticmethod
     def accept_all(utterances: Sequence["ServedUtterance"], progresses: Sequence[Progress], now_s: float) -> None:
@@ -228,7 +242,7 @@ class ServedUtterance:
         self._underruns += ran_dry and is_ours and self.speak.live
         if self._job and self.outbox.taken_s - self._reported_taken_s >= _TAKEN_REPORT_S:
             self._reported_taken_s = self.outbox.taken_s
-            self._engine.note_taken(self._job, self.outbox.taken_s)
+            self._engine.note_taken(self._job, self.outbox.taken_s - self._padded_s)
         return packet
 
     def done_event(self) -> Done:
