@@ -90,10 +90,15 @@ def tiny_omnivoice(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def piper_url():
+def piper_server():
     """`voxwire serve`, as a user starts it."""
-    with running_server(["--model", "piper"], PATIENT) as server:
-        yield server.url
+    with running_server(["--model", "piper", "--wyoming-port", "0"], PATIENT) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def piper_url(piper_server):
+    return piper_server.url
 
 
 @pytest.fixture

@@ -18,6 +18,13 @@ PATIENT = {"VOXWIRE_ENGINE_QUEUE_TIMEOUT_S": "120"}
 
 @contextlib.asynccontextmanager
 async def serving(backend, **settings):
+    """Yield the URL of a `served` server."""
+    async with served(backend, **settings) as server:
+        yield server.url
+
+
+@contextlib.asynccontextmanager
+async def served(backend, **settings):
     """In this event loop, with its own engine thread. Unless `text` is given, the double gets words as written.
 
     With no `backend`, it loads the model of the settings.
@@ -31,7 +38,7 @@ async def serving(backend, **settings):
         await asyncio.wait([task, ready], return_when=asyncio.FIRST_COMPLETED)
         if task.done():
             task.result()
-        yield server.url
+        yield server
     finally:
         ready.cancel()
         server.stop()

@@ -48,6 +48,10 @@ class Keyring:
             raise RequestError("unauthorized", cause) from error
         return self._accounts[name], False
 
+    def account(self, name: str) -> Account:
+        """Return the account for callers who cannot send a key. If no key has that name, it is one with no limits."""
+        return self._accounts.get(name) or self._anyone or Account(name, KeyLimits())
+
     def issue(self, account: Account, lifetime_s: int) -> tuple[str, int]:
         """Return a token and when it expires. A server with no keys issues them too, so that one page suits both."""
         expires_at, signing = int(time.time()) + lifetime_s, self._signing.get(account.name, bytes(32))

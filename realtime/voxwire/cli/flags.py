@@ -26,6 +26,7 @@ _MODEL_FLAGS = {
     "lora_alpha": "voxcpm2.lora_alpha",
 }
 _SERVER_FLAGS = {name: name for name in ("host", "port", "data_dir", "api_key", "allow_no_key")}
+_WYOMING_FLAGS = {f"wyoming_{name}": f"wyoming.{name}" for name in ("port", "host", "allow_no_key")}
 
 
 def add_server_flags(parser: ArgumentParser) -> None:
@@ -35,6 +36,13 @@ def add_server_flags(parser: ArgumentParser) -> None:
     add_data_flag(parser)
     parser.add_argument("--api-key", metavar="KEY", help="that callers must send; VOXWIRE_API_KEY hides it from ps")
     parser.add_argument("--allow-no-key", action="store_const", const=True, help="listen beyond loopback without one")
+
+
+def add_wyoming_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--wyoming-port", type=int, metavar="PORT", help="also serve Home Assistant, usually on 10200")
+    parser.add_argument("--wyoming-host", metavar="HOST", help="the address for that port (that of --host)")
+    why = "open that port beyond loopback or beside API keys, although Wyoming has no keys"
+    parser.add_argument("--wyoming-allow-no-key", action="store_const", const=True, help=why)
 
 
 def add_model_flags(parser: ArgumentParser) -> None:
@@ -88,7 +96,7 @@ def model_flags(arguments: Namespace) -> list[str]:
 
 def config_from(arguments: Namespace) -> Config:
     settings: dict[str, Any] = {}
-    for flag, path in (_MODEL_FLAGS | _SERVER_FLAGS).items():
+    for flag, path in (_MODEL_FLAGS | _SERVER_FLAGS | _WYOMING_FLAGS).items():
         section, _, key = path.rpartition(".")
         (settings.setdefault(section, {}) if section else settings)[key] = getattr(arguments, flag, None)
     if "host" not in arguments:

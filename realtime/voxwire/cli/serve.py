@@ -6,13 +6,14 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from voxwire.base.errors import EngineLost
-from voxwire.cli.flags import add_server_flags, config_from
+from voxwire.cli.flags import add_server_flags, add_wyoming_flags, config_from
 from voxwire.monitoring.logs import configure_logs
 from voxwire.monitoring.outlets import finish_output
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_server_flags(parser)
+    add_wyoming_flags(parser)
 
 
 def run(arguments: Namespace) -> int:

@@ -55,6 +55,7 @@ _ORIGIN = _matching(
 _HOST_NAME = _matching(
     r"(?a)\*|(\*\.)?[\w.-]+", "should be a name such as tts.example.com or *.example.com, with no scheme or port, or *"
 )
+_LANGUAGE_TAG = _matching(r"[a-z]{2,3}([-_][A-Za-z0-9]{2,8})*", "should be a language's code, such as en or de-CH")
 _Secret = Annotated[str, AfterValidator(check_secret)]
 _IpAddress = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_address(text)))]
 _Network = Annotated[str, AfterValidator(lambda text: str(ipaddress.ip_network(text, strict=False)))]
@@ -143,6 +144,14 @@ class WebRtcConfig(Strict):
         if ports is not None and not (len(ports) == 2 and 1 <= ports[0] <= ports[1] <= 65535):
             raise ValueError("should be the first and last port, such as [50000, 50100]")
         return ports
+
+
+class WyomingConfig(Strict):
+    port: int | None = Field(None, ge=0, le=65535)
+    host: str | None = Field(None, min_length=1)
+    allow_no_key: bool = False
+    key: Annotated[str, _KEY_NAME] = DEFAULT_KEY
+    languages: list[Annotated[str, _LANGUAGE_TAG]] = Field(default_factory=lambda: ["en"], min_length=1)
 
 
 class VoicesConfig(Strict):
@@ -246,6 +255,7 @@ class Config(Strict):
     voices: VoicesConfig = VoicesConfig()
     marks: MarksConfig = MarksConfig()
     webrtc: WebRtcConfig = WebRtcConfig()
+    wyoming: WyomingConfig = WyomingConfig()
     voxcpm2: Annotated[_VoxCPM2Section, from_table(_VoxCPM2Section)] = Field(default_factory=_VoxCPM2Section)
     kokoro: KokoroConfig = KokoroConfig()
 
@@ -258,6 +268,8 @@ class Config(Strict):
     def _distinct_keys(self) -> "Config":
         if self.api_key and DEFAULT_KEY in self.keys:
             raise ValueError(f"api_key is the key named {DEFAULT_KEY}, so it cannot go with keys.{DEFAULT_KEY}")
+        if self.wyoming.key not in (DEFAULT_KEY, *self.keys):
+            raise ValueError("wyoming.key should be the name of a [keys.NAME] table, and there is no such table")
         names: dict[str, str] = {}
         for name, key in self.all_keys.items():
             if (other := names.setdefault(key.secret, name)) != name:

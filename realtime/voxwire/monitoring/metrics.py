@@ -11,7 +11,7 @@ from voxwire.base.errors import Code, Reason
 from voxwire.base.memory import vram_bytes
 from voxwire.monitoring.outlets import dropped_lines
 
-_TRANSPORTS = "websocket", "webrtc", "http"
+_TRANSPORTS = "websocket", "webrtc", "http", "wyoming"
 _LATENCIES_S = 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.35, 0.5, 0.75, 1, 2, 3, 5, 10
 _RTFS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10
 _BATCH_SIZES = 1, 2, 4, 8, 16, 32, 64, 128, 256, 512

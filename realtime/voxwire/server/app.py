@@ -1,7 +1,8 @@
 """Builds the application from a configuration: every route, around the runtime."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.routing import WebSocketRoute
 
+from voxwire.access.accounts import Account, Caller
 from voxwire.access.keyring import Keyring
 from voxwire.backends.catalog import load_backend
 from voxwire.base.errors import RequestError
@@ -17,6 +19,7 @@ from voxwire.base.shares import Pool
 from voxwire.config import Config
 from voxwire.dialects.native import NativeConversation, serve_stream
 from voxwire.dialects.openai.routes import api_routes
+from voxwire.dialects.wyoming.conversation import TRANSPORT, WyomingDialect
 from voxwire.runtime.runtime import Loader, Runtime
 from voxwire.server.authentication import AuthMiddleware, token_route
 from voxwire.server.call_load import CallLoad
@@ -24,10 +27,11 @@ from voxwire.server.collector import collect_after_sessions
 from voxwire.server.openapi import openapi_route
 from voxwire.server.origins import with_origin_checks
 from voxwire.server.page import page_routes
-from voxwire.server.request_log import with_request_log
+from voxwire.server.request_log import new_request_id, with_request_log
 from voxwire.server.status import status_routes
 from voxwire.session.service import Service
 from voxwire.transports.http import refusal
+from voxwire.transports.tcp import TcpServer
 from voxwire.transports.webrtc.signalling import Signalling
 
 
@@ -66,6 +70,9 @@ class Application:
         connections = Pool(config.limits.max_connections, len(self._keyring.names), "connections are open")
         authenticated = AuthMiddleware(routed, self._keyring, open_paths, connections)
         self.asgi = with_request_log(with_origin_checks(authenticated, config), self.metrics)
+        admit = partial(_admit_wyoming, self._keyring.account(config.wyoming.key), connections)
+        wyoming = WyomingDialect(config, self._get_service, admit, self.metrics, self.throttle, self.send_timeout_s)
+        self.wyoming = TcpServer(wyoming.serve, self.throttle, config.limits, self.send_timeout_s)
 
     @property
     def service(self) -> Service | None:
@@ -122,3 +129,14 @@ class Application:
 
     async def _own_metrics(self) -> Collector:
         return self.metrics.registry
+
+
+@contextlib.contextmanager
+def _admit_wyoming(account: Account, connections: Pool) -> Iterator[Caller]:
+    """Count a Wyoming connection against the same limits as a WebSocket."""
+    with connections.holding(account.name):
+        account.connections.take()
+        try:
+            yield Caller(account, new_request_id(), TRANSPORT, has_key=False)
+        finally:
+            account.connections.give_back()

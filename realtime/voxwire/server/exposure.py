@@ -1,4 +1,4 @@
-"""Opens the server's port, after checking that it is safe to and that the TLS files work."""
+"""Opens the server's ports, after checking that it is safe to and that the TLS files work."""
 
 import ipaddress
 import socket
@@ -12,17 +12,32 @@ from voxwire.config import Config, TlsConfig
 def check_exposure(config: Config) -> None:
     if config.require_key and not config.all_keys:
         raise SetupError("require_key is set, and there is no key: set VOXWIRE_API_KEY, or add a [keys.NAME] table")
-    if config.all_keys or config.allow_no_key:
-        return
-    try:
-        addresses = [str(found[4][0]) for found in socket.getaddrinfo(config.host, None)]
-    except (OSError, UnicodeError) as error:
-        raise SetupError(f"cannot listen on {config.host}: {error}. Try another --host.") from error
-    if not all(ipaddress.ip_address(address).is_loopback for address in addresses):
+    if not (config.all_keys or config.allow_no_key or _is_loopback(config.host, "--host")):
         raise SetupError(
             f"anyone who can reach {config.host} could use this server and its voices. "
             "Set a key (--api-key, or VOXWIRE_API_KEY), or pass --allow-no-key."
         )
+
+
+def listen_for_wyoming(config: Config) -> socket.socket | None:
+    """Open the Wyoming port, if there is one. Wyoming has no keys, so it must be allowed wherever one is expected."""
+    wyoming, host = config.wyoming, config.wyoming.host or config.host
+    if wyoming.port is None:
+        return None
+    if not wyoming.allow_no_key and (config.all_keys or not _is_loopback(host, "--wyoming-host")):
+        raise SetupError(
+            f"Wyoming has no API keys, so anyone who can reach {host} port {wyoming.port} could use this server and "
+            "its voices. To accept that, pass --wyoming-allow-no-key."
+        )
+    return listen(host, wyoming.port, "--wyoming-host or --wyoming-port")
+
+
+def _is_loopback(host: str, flag: str) -> bool:
+    try:
+        addresses = [str(found[4][0]) for found in socket.getaddrinfo(host, None)]
+    except (OSError, UnicodeError) as error:
+        raise SetupError(f"cannot listen on {host}: {error}. Try another {flag}.") from error
+    return all(ipaddress.ip_address(address).is_loopback for address in addresses)
 
 
 def tls_files(config: TlsConfig) -> dict[str, str]:
@@ -44,13 +59,12 @@ def tls_files(config: TlsConfig) -> dict[str, str]:
     return {"ssl_certfile": str(certificate), "ssl_keyfile": str(key)}
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, flags: str = "--host or --port") -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        advice = "Try another --host or --port."
-        raise SetupError(f"cannot listen on {host} port {port}: {error.strerror}. {advice}") from error
+        raise SetupError(f"cannot listen on {host} port {port}: {error.strerror}. Try another {flags}.") from error
     # Connections inherit this. Without it or uvloop, audio that follows an event waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -59,3 +73,8 @@ def listen(host: str, port: int) -> socket.socket:
 def url_of(config: Config, port: int) -> str:
     host = f"[{config.host}]" if ":" in config.host else config.host
     return f"{'https' if config.tls.certificate else 'http'}://{host}:{port}"
+
+
+def tcp_url_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"

@@ -11,13 +11,14 @@ from typing import Any, NoReturn
 
 import uvicorn
 
+from voxwire.base.errors import SetupError
 from voxwire.base.memory import settle_collector
 from voxwire.config import Config
 from voxwire.dialects.openai.requests import MAX_BODY_BYTES
 from voxwire.runtime.runtime import stuck_after_s
 from voxwire.server.app import Application
 from voxwire.server.connections import paced_websockets, sweep
-from voxwire.server.exposure import check_exposure, listen, tls_files, url_of
+from voxwire.server.exposure import check_exposure, listen, listen_for_wyoming, tcp_url_of, tls_files, url_of
 from voxwire.session.service import Service
 
 _log = logging.getLogger(__name__)
@@ -47,6 +48,12 @@ class Server:
         tls: dict[str, Any] = tls_files(config.tls)
         self._socket = listen(config.host, config.port)
         self.url = url_of(config, self._socket.getsockname()[1])
+        try:
+            self._wyoming_socket = listen_for_wyoming(config)
+        except SetupError:
+            self._socket.close()
+            raise
+        self.wyoming_url = tcp_url_of(self._wyoming_socket) if self._wyoming_socket else None
         self._uvicorn = _Uvicorn(
             uvicorn.Config(
                 application.asgi,
@@ -89,11 +96,14 @@ class Server:
         sweeper = asyncio.create_task(
             sweep(connections, limits.header_timeout_s, send_timeout_s, limits.max_connections)
         )
+        wyoming = asyncio.create_task(self._serve_wyoming())
         try:
             await self._uvicorn.serve([self._socket])
         finally:
             sweeper.cancel()
+            wyoming.cancel()
             model.cancel()
+            await asyncio.wait([wyoming])
             with contextlib.suppress(asyncio.CancelledError):
                 await model
 
@@ -107,6 +117,10 @@ class Server:
         if self._stopping:
             self._stopping.cancel()
         self._stopping = asyncio.create_task(drain())
+
+    async def _serve_wyoming(self) -> None:
+        if self._wyoming_socket:
+            await self._application.wyoming.serve(self._wyoming_socket)
 
     def _on_signal(self, number: int) -> None:
         drain_s = self._config.limits.drain_timeout_s if number == signal.SIGTERM and not self._stopping else 0.0
@@ -127,6 +141,8 @@ class Server:
         engine = service.engine
         pace = "true" if engine.realtime else "false (one stream is slower than it plays on this machine)"
         model = engine.capabilities
+        if self.wyoming_url:
+            _log.info("Wyoming listens at %s", self.wyoming_url)
         _log.info("ready at %s: %s (%s), realtime: %s", self.url, model.model, model.description, pace)
         self.ready.set()
 

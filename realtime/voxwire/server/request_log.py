@@ -13,13 +13,17 @@ _log = logging.getLogger(__name__)
 _LOGGED_PATH_PARTS = 3  # what follows may be a call's secret address
 
 
+def new_request_id() -> str:
+    return f"req-{secrets.token_hex(8)}"
+
+
 def transport_of(scope: Scope) -> str:
     return "webrtc" if "/v1/webrtc" in scope["path"] else scope["type"]
 
 
 def with_request_log(app: ASGIApp, metrics: Metrics) -> ASGIApp:
     async def recorded(scope: Scope, receive: Receive, send: Send) -> None:
-        id_ = scope["request_id"] = f"req-{secrets.token_hex(8)}"
+        id_ = scope["request_id"] = new_request_id()
 
         async def send_with_id(message: Message) -> None:
             if message["type"] in ("http.response.start", "websocket.accept"):

@@ -21,6 +21,8 @@ _OBJECT_STORE_BYTES = 256 * 1024 * 1024
 def deployed(config: Config) -> Iterator[str]:
     """Yield the cluster's URL once the first replicas are warm, and remove them when the block ends."""
     check_exposure(config)
+    if config.wyoming.port is not None:
+        raise SetupError("a cluster does not serve Wyoming: remove wyoming.port, or use voxwire serve")
     if "://" not in config.data_dir:  # Replicas have working folders of their own.
         config = config.model_copy(update={"data_dir": str(Path(config.data_dir).expanduser().absolute())})
     port = _free_port(config)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from voxwire.base.errors import SetupError
 
 _READY = re.compile(r"ready at (https?://\S+): (.*)")
+_WYOMING = re.compile(r"Wyoming listens at (tcp://\S+)")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class RunningServer:
     url: str
     description: str
     pid: int
+    wyoming_url: str | None = None  # if it was started with `--wyoming-port`
 
 
 def running_server(
@@ -34,6 +36,7 @@ def running_program(command: Sequence[str], environment: Mapping[str, str] | Non
     """Any server that says when it is ready. Its log is passed on, so that downloads and failures show."""
     fixed = {"VOXWIRE_LOG_FORMAT": "text", "VOXWIRE_WEBRTC_BIND_ADDRESS": "127.0.0.1"}
     ready: Future[re.Match[str]] = Future()
+    wyoming_urls = list[str]()
     with subprocess.Popen(
         command,
         stderr=subprocess.PIPE,
@@ -45,6 +48,7 @@ def running_program(command: Sequence[str], environment: Mapping[str, str] | Non
             for line in process.stderr or ():
                 if not re.search(" INFO (utterance|refusal|stopping)", line):
                     sys.stderr.write(line)
+                wyoming_urls.extend(_WYOMING.findall(line))
                 if not ready.done() and (match := _READY.search(line)):
                     ready.set_result(match)
             if not ready.done():
@@ -53,7 +57,7 @@ def running_program(command: Sequence[str], environment: Mapping[str, str] | Non
         follower = threading.Thread(target=follow_log)
         follower.start()
         try:
-            yield RunningServer(ready.result()[1], ready.result()[2], process.pid)
+            yield RunningServer(ready.result()[1], ready.result()[2], process.pid, *wyoming_urls[:1])
         finally:
             process.terminate()
             try:

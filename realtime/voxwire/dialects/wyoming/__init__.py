@@ -1,0 +1,1 @@
+"""Translates Wyoming, the protocol in which Home Assistant asks for speech."""
