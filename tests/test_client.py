@@ -24,6 +24,17 @@ async def test_utterances_can_be_read_in_any_order(url):
         assert first.done["audio_ms"] == 320
 
 
+async def test_formats_are_read_at_their_own_rates_and_opus_packets_are_never_joined(url):
+    async with connect(url) as client:
+        phone, opus = await client.speak("TONE", format="mulaw"), await client.speak("TONE", format="opus")
+        assert len(await phone.read()) / phone.sample_rate == 0.16
+        with pytest.raises(ValueError, match="ogg_opus"):
+            await opus.read()
+        assert len([packet async for packet in opus]) == 9
+        floats = await client.speak("TONE", format="f32le", face={"fps": 25})
+        assert {len(frame.pcm) async for frame in floats.video_frames()} == {4 * 48000 // 25}
+
+
 async def test_a_refusal_is_raised_with_its_code(url):
     async with connect(url) as client:
         utterance = await client.speak("Hi", voice="nobody")

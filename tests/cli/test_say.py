@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from websockets.asyncio.server import serve
 
+from tests.decoding import decoded
 from tests.doubles import FakeBackend, levels
 from tests.hearing import transcribe, word_error_rate
 from tests.recordings import samples_in, speech_like, wav
@@ -31,6 +32,14 @@ def test_it_uses_the_server_that_is_running(piper_url, tmp_path, monkeypatch):
     assert main(["say", "Hello there, how are you?", "-o", str(tmp_path / "out.mp3")]) == 0
     samples, rate = samples_in((tmp_path / "out.mp3").read_bytes())
     assert word_error_rate(["Hello there, how are you?"], [transcribe(to_s16le(samples), rate)]) <= 0.2
+
+
+def test_a_telephone_file_is_at_8_khz(piper_url, tmp_path):
+    for name in ("a.wav", "a.ulaw"):
+        assert main(["say", "Hello there.", "--seed", "1", "--url", piper_url, "-o", str(tmp_path / name)]) == 0
+    samples = decoded([(tmp_path / "a.ulaw").read_bytes()], "mulaw", 8000)
+    wide, rate = samples_in((tmp_path / "a.wav").read_bytes())
+    assert (samples.size / 8000, samples.std()) == pytest.approx((wide.size / rate, wide.std()), rel=0.05)
 
 
 def test_without_one_it_loads_the_model_unless_one_was_named(local, no_server, capsys):

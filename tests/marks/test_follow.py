@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.decoding import decoded, sounds_ms
 from tests.doubles import PATCH_S
 from tests.session.rig import Rig
 from voxwire.audio.resampler import resample
@@ -169,6 +170,23 @@ def test_only_spare_lead_is_held_and_it_is_let_go_when_the_model_stalls(rig):
         assert sent_s() - (rig.clock.time_s - started_s) > 0.2
         rig.run_until(rig.clock.time_s + 0.01)
     assert client.events("marks")[-1]["visemes"][-1]["end_ms"] == round(1000 * made_s())
+
+
+@pytest.mark.parametrize("format_", ["opus", "mp3"])
+def test_compressed_audio_waits_for_its_marks_across_a_pause_in_the_text(rig, format_):
+    client = rig.connect()
+    client.send("speak", id="a", text="TONE TONE TONE", more=True, marks=True, format=format_)
+    client.send("flush", id="a")
+    rig.run_until(2)
+    (_, end_ms), *_ = sounds_ms(decoded(client.packets("a"), format_, RATE), RATE)
+    assert end_ms > 3000 * PATCH_S
+    client.send("append", id="a", text=" TONE TONE.")
+    client.send("end", id="a")
+    client.until("done")
+    shapes = [shape for marks in client.events("marks") for shape in marks["visemes"]]
+    assert shapes[-1]["end_ms"] == pytest.approx(
+        sounds_ms(decoded(client.packets("a"), format_, RATE), RATE)[1][1], abs=2
+    )
 
 
 def test_admission_counts_what_following_costs(rig):

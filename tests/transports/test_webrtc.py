@@ -88,7 +88,9 @@ async def test_a_minute_of_speech_arrives_in_20_ms_frames_without_drift(piper_ur
 
 async def test_done_comes_when_the_audio_has_played_out(url):
     async with calling(url) as call:
-        assert "sample_rate" not in call.ready["supports"]
+        assert {"sample_rate", "format"}.isdisjoint(call.ready["supports"])
+        call.send("speak", text="TONE", format="mulaw")
+        assert "a WebRTC call has no option format" in (await call.events.get())[1]["error"]["message"]
         call.send("speak", id="a", text="TONE " * 5)
         events = [(await call.events.get())[1] for _ in range(3)]
         assert len(loud(call)) >= 39

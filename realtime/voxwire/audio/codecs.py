@@ -51,7 +51,7 @@ def converted(pcm: bytes, codec: CodecName) -> bytes:
         return pcm
     if codec == "f32le":
         return from_s16le(pcm).astype("<f4", copy=False).tobytes()
-    return _g711_table(codec)[np.frombuffer(pcm, "<u2")].tobytes()
+    return _g711_table(codec).take(np.frombuffer(pcm, "<u2")).tobytes()
 
 
 @functools.cache

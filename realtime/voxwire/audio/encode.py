@@ -9,12 +9,13 @@ from typing import IO, Literal, NamedTuple
 
 import av
 
-from voxwire.audio.codecs import CODECS, CodecName, whole_frames
+from voxwire.audio.codecs import CODECS, CodecName, converted, whole_frames
 from voxwire.audio.filters import frame_of
 from voxwire.audio.pcm import BYTES_PER_SAMPLE, frame_samples
+from voxwire.audio.streams import MP3_DELAY_SAMPLES
 from voxwire.audio.wav import GENERATED_LABEL, GENERATED_TAG, wav_header
 
-Format = Literal["wav", "pcm", "flac", "mp3", "opus", "aac"]
+Format = Literal["wav", "pcm", "flac", "mp3", "opus", "aac", "mulaw", "alaw"]
 Write = Callable[[bytes], None]  # takes s16le
 
 
@@ -23,7 +24,7 @@ class Container(NamedTuple):
 
     media_type: str
     codec: CodecName
-    muxer: str | None = None  # FFmpeg's name for it. WAV and raw PCM are written here.
+    muxer: str | None = None  # FFmpeg's name for it. WAV and raw samples are written here.
     muxer_options: dict[str, str] | None = None
 
 
@@ -34,9 +35,13 @@ CONTAINERS: dict[Format, Container] = {
     "mp3": Container("audio/mpeg", "mp3", "mp3"),
     "opus": Container("audio/ogg", "opus", "ogg", {"page_duration": "20000"}),  # µs; the default holds a second back
     "aac": Container("audio/aac", "aac", "adts", {"write_id3v2": "1"}),
+    "mulaw": Container("audio/PCMU", "mulaw"),
+    "alaw": Container("audio/PCMA", "alaw"),
 }
 MEDIA_TYPES = {format_: container.media_type for format_, container in CONTAINERS.items()}
-SUFFIXES: dict[str, Format] = {f".{name}": name for name in MEDIA_TYPES} | {".ogg": "opus", ".raw": "pcm"}
+SUFFIXES: dict[str, Format] = {f".{name}": name for name in MEDIA_TYPES}
+SUFFIXES |= {".ogg": "opus", ".raw": "pcm", ".ulaw": "mulaw"}
+_AAC_DELAY_SAMPLES = 1024
 _BITS_PER_SAMPLE = 2  # 96 kbit/s at 48 kHz, which is generous for speech
 _MAX_WAV_BYTES = 2**32 - 256
 
@@ -73,6 +78,10 @@ class Encoder:
         self._pcm_bytes = 0
         self._container = None
         _, codec, muxer, muxer_options = CONTAINERS[format_]
+        self._codec = codec
+        # Ogg's header tells a decoder what to skip. So does MP3's, but it is written last, and only if the file seeks.
+        delays = {"aac": _AAC_DELAY_SAMPLES, "mp3": 0 if file.seekable() else MP3_DELAY_SAMPLES}
+        self.delay_ms = round(1000 * delays.get(codec, 0) / sample_rate)  # that a decoder plays before the first sample
         if encoder := CODECS[codec].encoder:
             options = {"flush_packets": "1", **(muxer_options or {})}
             self._container = av.open(file, "w", format=muxer, container_options=options)
@@ -89,7 +98,8 @@ class Encoder:
     def write(self, pcm: bytes) -> None:
         if self._container is None:
             # Clients of raw PCM cut it into frames, and some fail on a short last frame.
-            self._file.write(whole_frames(pcm, self._sample_rate) if self._format == "pcm" else pcm)
+            is_padded = self._format == "pcm"
+            self._file.write(whole_frames(pcm, self._sample_rate) if is_padded else converted(pcm, self._codec))
         else:
             frame = frame_of(pcm, self._sample_rate, self._pcm_bytes // BYTES_PER_SAMPLE)
             self._container.mux(self._stream.encode(frame))

@@ -54,15 +54,17 @@ class Compressor:
     """
 
     def __init__(self, format_: StreamFormat, sample_rate: int, bit_rate: int | None) -> None:
+        options = {"b": str(bit_rate)} if bit_rate else {}
         if format_ == "mp3":
             self.packet_samples = self.ahead_samples = 1152 if sample_rate >= _MPEG1_RATE else 576
             self.delay_samples = MP3_DELAY_SAMPLES
-            bit_rate = bit_rate or max(rate for rate in bit_rates(format_, sample_rate) if rate <= 3 * sample_rate)
+            options.setdefault("b", str(max(it for it in bit_rates(format_, sample_rate) if it <= 3 * sample_rate)))
         else:
             self.packet_samples, self.ahead_samples = frame_samples(sample_rate), 0
             self.delay_samples = round(_OPUS_DELAY_S * sample_rate)
+            options["vbr"] = "constrained"  # Left free, it spends a quarter more than its bit rate on speech.
         self.can_join = format_ != "opus"  # Nothing marks the end of a bare Opus packet.
-        self._encoder = PacketEncoder(codec_of(format_), sample_rate, {"b": str(bit_rate)} if bit_rate else None)
+        self._encoder = PacketEncoder(codec_of(format_), sample_rate, options)
         self._ogg = OggOpusWriter(sample_rate) if format_ == "ogg_opus" else None
         self._packets = deque[bytes]()  # made and not yet taken; `take` is fed only what it needs
 

@@ -42,9 +42,9 @@ def run(arguments: Namespace) -> int:
         return _show_text(arguments)
     output = Path(arguments.output)
     is_pipe = arguments.output == "-" or (output.exists() and not (output.is_file() or output.is_dir()))
-    request = parse_request(speech_options(arguments) | {"live": is_pipe})
     try:
         format_ = arguments.format or ("wav" if is_pipe else format_of(output))
+        request = parse_request(speech_options(arguments, format_) | {"live": is_pipe})
         check_rate(format_, request.sample_rate)
     except ValueError as error:
         raise SetupError(str(error)) from error

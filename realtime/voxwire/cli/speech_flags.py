@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from voxwire.audio.encode import MEDIA_TYPES
+from voxwire.audio.codecs import TELEPHONE_CODECS, TELEPHONE_RATE
+from voxwire.audio.encode import MEDIA_TYPES, Format
 from voxwire.base.errors import SetupError
 from voxwire.base.text_files import read_text
 from voxwire.cli.flags import add_data_flag, add_model_flags, config_from
@@ -19,7 +20,7 @@ _DAY_S = 86400.0
 def add_speech_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--format", choices=MEDIA_TYPES, help="(wav)")
-    add("--sample-rate", type=int, metavar="HZ", help="(48000)")
+    add("--sample-rate", type=int, metavar="HZ", help="(48000, or 8000 for mulaw and alaw)")
     add("--captions", choices=CAPTION_FORMATS, help="also write captions, beside the audio and under its name")
     add = parser.add_argument_group("voice").add_argument
     add("--voice", metavar="NAME", help="the model's own, or a stored one")
@@ -41,9 +42,12 @@ def add_speech_flags(parser: ArgumentParser) -> None:
     add_data_flag(parser)
 
 
-def speech_options(arguments: Namespace) -> dict[str, Any]:
+def speech_options(arguments: Namespace, format_: Format | None = None) -> dict[str, Any]:
+    """`format_` is the one that a file's name asks for."""
     options = {name: value for name, value in vars(arguments).items() if name in SpeechCallOptions.model_fields}
     options["marks"] = bool(arguments.captions)
+    if (arguments.format or format_) in TELEPHONE_CODECS and arguments.sample_rate is None:
+        options["sample_rate"] = TELEPHONE_RATE
     if arguments.prompt_file:
         options["prompt_text"] = read_text(arguments.prompt_file)
     if bool(options["prompt_audio"]) != bool(options["prompt_text"]):

@@ -62,7 +62,14 @@ class Reply:
     def __init__(self, connection: Connection, options: _VoiceOptions, sample_rate: int) -> None:
         self.text = ""
         self._connection, self._sample_rate = connection, sample_rate
-        self._options: SpeakOptions = {**options, "sample_rate": sample_rate, "marks": True, "face": None}
+        self._options: SpeakOptions = {
+            **options,
+            "sample_rate": sample_rate,
+            "marks": True,
+            "face": None,
+            "format": None,
+            "bit_rate": None,
+        }
         self.is_ended = False
         self._flushes: list[int] = []
         self._changed = asyncio.Event()

@@ -104,7 +104,7 @@ class Audio:
         return duration_s(len(self.pcm), self.sample_rate)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Save it as .wav, .flac, .mp3, .opus, .ogg, .aac or .pcm."""
+        """Save it as .wav, .flac, .mp3, .opus, .ogg, .aac, .pcm, .mulaw or .alaw."""
         with audio_file(Path(path), format_of(Path(path)), self.sample_rate) as write:
             if self.pcm:
                 write(self.pcm)

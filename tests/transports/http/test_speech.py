@@ -12,6 +12,7 @@ import requests
 import soundfile
 from starlette.routing import Route
 
+from tests.decoding import decoded, sounds_ms
 from tests.doubles import FakeBackend, levels, words
 from tests.hearing import transcribe, word_error_rate
 from tests.recordings import data_uri, pitch_hz, samples_in, wav
@@ -56,6 +57,30 @@ async def test_every_format_streams_before_its_end_and_a_failure_aborts(http, ur
                 received += chunk
     samples = np.frombuffer(received, "<i2") if format_ == "pcm" else samples_in(received)[0]
     assert samples.size > 0.7 * 48000
+
+
+@pytest.mark.parametrize(
+    ("format_", "fields", "rate"), [("mulaw", {}, 8000), ("alaw", {}, 8000), ("mulaw", {"sample_rate": 16000}, 16000)]
+)
+async def test_telephone_formats_are_at_8_khz_unless_a_rate_is_named(http, url, format_, fields, rate):
+    response = await http.post(url + PATH, json={"input": "TONE TONE", "response_format": format_, **fields})
+    samples = decoded([response.content], format_, rate)
+    assert (response.headers["X-Sample-Rate"], samples.size) == (str(rate), 0.32 * rate)
+    assert (pitch_hz(samples, rate), samples.std()) == pytest.approx((500, 0.354), rel=0.02)
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize("format_", ["mp3", "aac", "opus"])
+async def test_word_timestamps_allow_for_a_codecs_delay(http, url, format_, is_streamed):
+    body = {"input": "0 TONE 0", "response_format": format_, "sample_rate": 16000, "word_timestamps": True}
+    response = await http.post(url + PATH, json=body | {"stream_format": "sse" if is_streamed else None})
+    if is_streamed:
+        *deltas, _ = (json.loads(line[6:]) for line in response.text.splitlines() if line.startswith("data: "))
+        audio = b"".join(base64.b64decode(delta["audio"]) for delta in deltas)
+        timed = [word for delta in deltas for word in delta["timestamps"]]
+    else:
+        audio, timed = response.content, json.loads(response.headers["X-Word-Timestamps"])
+    assert sounds_ms(*samples_in(audio)) == [pytest.approx((timed[1]["start_ms"], timed[1]["end_ms"]), abs=2)]
 
 
 async def test_a_whole_wav_has_its_sizes_and_a_streamed_one_says_that_it_does_not(http, url):
@@ -198,7 +223,8 @@ async def test_word_timestamps_that_aiohttp_would_refuse_leave_the_header_and_co
         asked = {"input": "word " * 210, "word_timestamps": True, "stream_format": "sse", "response_format": "mp3"}
         async with client.post(url + PATH, json=asked | {"sample_rate": 8000}) as response:
             *deltas, _ = [json.loads(line[6:]) async for line in response.content if line.startswith(b"data: ")]
-    assert [word["start_ms"] for delta in deltas for word in delta["timestamps"]] == list(range(0, 210 * 160, 160))
+    starts_ms = [word["start_ms"] for delta in deltas for word in delta["timestamps"]]
+    assert starts_ms == list(range(138, 210 * 160, 160))  # MP3's delay comes first.
 
 
 @pytest.mark.parametrize(

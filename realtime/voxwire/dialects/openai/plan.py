@@ -9,6 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from voxwire.access.accounts import Caller
+from voxwire.audio.codecs import TELEPHONE_CODECS, TELEPHONE_RATE
 from voxwire.audio.encode import rate_for
 from voxwire.backends.base import Voice
 from voxwire.base.bounded_json import JsonObject
@@ -37,7 +38,8 @@ class Plan:
 
     def __init__(self, service: Service, asked: SpeechSettings, voice: Voice, default_rate: int) -> None:
         self.voice, self.format, self._chooser = voice, asked.response_format, service.voices.chooser
-        self.sample_rate = rate_for(self.format, asked.sample_rate or default_rate)
+        usual_rate = TELEPHONE_RATE if self.format in TELEPHONE_CODECS else default_rate
+        self.sample_rate = rate_for(self.format, asked.sample_rate or usual_rate)
         model = service.engine.capabilities
         self.takes_description = model.describes_in_brackets and not voice.prompt
         self.max_whole_s = service.limits.max_whole_response_s

@@ -40,6 +40,7 @@ class Synthesis:
         self._spoken: list[SpokenWord] = []  # only for captions
         self._words_taken = self.whole_bytes = 0
         self.audio_s = 0.0
+        self._delay_ms = 0  # The codec's delay moves every time that the client is told.
         self.reason = ""
 
     @property
@@ -57,12 +58,12 @@ class Synthesis:
         if not (format_ := self._plan.captions):
             return {}
         text, audio_ms = self._text[self._plan.options_for(self._text)[1] :], round(1000 * self.audio_s)
-        return {"captions": await asyncio.to_thread(captions, text, self._spoken, audio_ms, format_)}
+        return {"captions": await asyncio.to_thread(captions, text, self._spoken, audio_ms + self._delay_ms, format_)}
 
     async def stream(self) -> AsyncIterator[bytes]:
         """Yield the encoded audio as it is made. The first piece comes only once there is audio."""
         pipe = Pipe()
-        encoder = Encoder(self._plan.format, self._plan.sample_rate, pipe)
+        encoder = self._encoder(pipe)
         async for pcm in self._audio(is_live=True):
             encoder.write(pcm)
             if piece := pipe.drain():
@@ -102,12 +103,17 @@ class Synthesis:
         breaks_s = min(total_breaks_s(self._text) / plan.options["speed"], plan.max_audio_s)
         plan.check_whole(breaks_s, f"the text's breaks alone last {breaks_s:.0f} s, which is")
         reserve(round(breaks_s * plan.sample_rate) * BYTES_PER_SAMPLE)
-        encoder = Encoder(plan.format, plan.sample_rate, file)
+        encoder = self._encoder(file)
         async for pcm in self._audio(is_live=False):
             plan.check_whole(self.audio_s, "the speech lasts")
             reserve(round(self.audio_s * plan.sample_rate) * BYTES_PER_SAMPLE)
             encoder.write(pcm)
         encoder.close()
+
+    def _encoder(self, file: IO[bytes] | Pipe) -> Encoder:
+        encoder = Encoder(self._plan.format, self._plan.sample_rate, file)
+        self._delay_ms = encoder.delay_ms
+        return encoder
 
     async def _audio(self, is_live: bool) -> AsyncIterator[bytes]:
         if not self._is_submitted:
@@ -134,8 +140,12 @@ class Synthesis:
 
     def _note(self, event: Event) -> None:
         if isinstance(event, Marks):
-            heard = [word for word in event.tracks.words if word.start_ms < 1000 * self._plan.max_audio_s]
-            self.bookmarks += [bookmark._asdict() for bookmark in event.tracks.bookmarks]
+            heard = [
+                word._replace(start_ms=word.start_ms + self._delay_ms, end_ms=word.end_ms + self._delay_ms)
+                for word in event.tracks.words
+                if word.start_ms < 1000 * self._plan.max_audio_s
+            ]
+            self.bookmarks += [{"name": name, "at_ms": ms + self._delay_ms} for name, ms in event.tracks.bookmarks]
             self._spoken += heard if self._plan.captions else ()
             self.words += [{"word": word.text, "start_ms": word.start_ms, "end_ms": word.end_ms} for word in heard]
         elif isinstance(event, Done):
