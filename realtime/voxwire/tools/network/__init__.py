@@ -1,0 +1,1 @@
+"""Builds networks for calls to cross, out of Linux network namespaces. This package is private."""
