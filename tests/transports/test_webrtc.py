@@ -18,7 +18,7 @@ from voxwire.audio.resampler import resample
 from voxwire.client import connect
 from voxwire.tools.bench.call import CallClient, calling, decoded
 from voxwire.tools.bench.prompts import PROMPTS
-from voxwire.transports.webrtc.offer import safe_offer
+from voxwire.transports.webrtc.offer import Offer
 
 SDP = {"Content-Type": "application/sdp"}
 
@@ -195,7 +195,7 @@ async def test_an_offers_addresses_are_filtered_before_any_is_probed(unanswered)
     lines = "".join(f"a=candidate:1 1 udp 1 {host} 9 typ host\r\n" for host in hosts)
     offer = re.sub("a=candidate.*\n", lines, await unanswered.offer())
     for loopback_only, kept in ((True, {"127.0.0.9"}), (False, {"127.0.0.9", "192.0.2.1"})):
-        assert set(re.findall(r"(\S+) 9 typ", safe_offer(offer, loopback_only))) == kept
+        assert set(re.findall(r"(\S+) 9 typ", Offer(offer, loopback_only).sdp)) == kept
 
 
 async def test_a_browser_that_hides_its_address_connects_and_nobody_else_is_contacted(sent_to, url, http, unanswered):

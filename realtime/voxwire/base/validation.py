@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from voxwire.base.errors import RequestError, quoted
 
 _MAX_PROBLEMS = 5
-_SECRET_FIELDS = {"api_key", "keys", "ice_servers", "storage_options", "url"}
+_SECRET_FIELDS = {"api_key", "keys", "ice_servers", "storage_options", "turn_secret", "url"}
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 _Model = TypeVar("_Model", bound=BaseModel)
 

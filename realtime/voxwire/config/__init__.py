@@ -125,13 +125,15 @@ class IceServer(Strict):
     def _usable(self) -> "IceServer":
         if not re.fullmatch(r"stun:[\w.-]+(:\d+)?|turns?:[\w.-]+(:\d+)?(\?transport=(udp|tcp))?", self.url, re.ASCII):
             raise ValueError("url should be like stun:host:3478 or turn:host:3478?transport=udp")
-        if self.url.startswith("turn") and not (self.username and self.credential):
-            raise ValueError("a TURN server needs a username and a credential")
+        if self.url.startswith("turn") and self.credential and not self.username:
+            raise ValueError("a TURN server's credential needs a username")
         return self
 
 
 class WebRtcConfig(Strict):
     ice_servers: list[IceServer] = Field(default_factory=list)
+    turn_secret: _Secret | None = Field(None, repr=False)
+    turn_credential_s: int = Field(600, ge=1)
     bind_address: _IpAddress | None = None
     public_address: _IpAddress | None = None
     udp_ports: list[int] | None = None

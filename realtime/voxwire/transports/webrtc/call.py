@@ -11,6 +11,7 @@ from typing import Protocol
 from aiortc import (
     RTCConfiguration,
     RTCDataChannel,
+    RTCIceCandidate,
     RTCIceServer,
     RTCPeerConnection,
     RTCRtpSender,
@@ -24,7 +25,9 @@ from voxwire.base.throttle import Allowance
 from voxwire.config import WebRtcConfig
 from voxwire.session.driver import AsyncSession
 from voxwire.session.service import Service
-from voxwire.transports.webrtc.ice import Sockets, pace_data_channels
+from voxwire.transports.webrtc.ice import Sockets
+from voxwire.transports.webrtc.ice_servers import ice_servers
+from voxwire.transports.webrtc.sctp import guard_data_channels
 from voxwire.transports.webrtc.track import SpeechTrack
 from voxwire.transports.websocket import error_event
 
@@ -76,12 +79,13 @@ class Call:
         self.ready, self.account = self._conversation.greeting, caller.account
         self.intake, self._packets = self._session.intake, Allowance(service.throttle)
         self._controllers: list[Controller] = []
-        servers = [RTCIceServer(server.url, server.username, server.credential) for server in config.ice_servers]
+        servers = [RTCIceServer(it.url, it.username, it.credential) for it in ice_servers(config, time.time())]
         self._peer = RTCPeerConnection(RTCConfiguration(iceServers=servers))  # An empty list, or aiortc asks Google.
         self._peer.on("datachannel", self._on_channel)
         self._should_end = asyncio.Event()
         self._peer.on("connectionstatechange", self._on_state)
         self._life: asyncio.Task[None] | None = None
+        self._refusal: RequestError | None = None  # of what the peer sent; it ends the call
 
     async def answer(self, offer: str) -> str:
         """Return the SDP answer. Even if this raises, the call has started, and cleans up after itself."""
@@ -94,7 +98,7 @@ class Call:
                 if other is not audio and not other.stopped:
                     other.direction = "inactive"  # Video that nobody reads would pile up.
             self._sockets.install(self._peer)
-            pace_data_channels(self._peer, self._packets)
+            guard_data_channels(self._peer, self._packets, self._refuse)
             await self._peer.setLocalDescription()
         except BaseException as error:
             self._should_end.set()
@@ -104,6 +108,10 @@ class Call:
         finally:
             self._life = asyncio.create_task(self._live())
         return self._peer.localDescription.sdp
+
+    async def add_candidates(self, candidates: list[RTCIceCandidate]) -> None:
+        for candidate in candidates:
+            await self._peer.addIceCandidate(candidate)
 
     def attach(self, controller: Controller) -> None:
         if len(self._controllers) >= _MAX_CONTROLLERS:
@@ -134,7 +142,7 @@ class Call:
                     _log.info("call session=%s ended: %s", self._session.id, cause)
                     break
                 self._send_replies()
-                if reason := self._session.lifetime.ended_by:
+                if reason := self._refusal or self._session.lifetime.ended_by:
                     self._broadcast(json.dumps(error_event(reason)))
                     await asyncio.sleep(_WATCH_S)  # Closing the peer drops what a data channel has not sent.
                     break
@@ -151,6 +159,9 @@ class Call:
                 await self._peer.close()
             finally:
                 self._on_end()
+
+    def _refuse(self, error: RequestError) -> None:
+        self._refusal = error
 
     def _on_state(self) -> None:
         if self._peer.connectionState in ("failed", "closed"):
@@ -189,7 +200,11 @@ class _ChannelController:
         if self._channel.bufferedAmount > _MAX_UNSENT_BYTES:
             self.close()
         elif self._channel.readyState == "open":
-            self._channel.send(event)
+            try:
+                self._channel.send(event)
+            except ValueError:  # It is over the peer's own limit.
+                message = f"a {json.loads(event)['type']} event of {len(event)} bytes is too large for this channel"
+                self._channel.send(json.dumps(error_event(RequestError("too_large", message))))
 
     def close(self) -> None:
         self._channel.close()

@@ -1,6 +1,6 @@
 """Gives aiortc and aioice the settings that they lack, for addresses, ports and back-pressure.
 
-No other module reaches into them. pyproject.toml pins the versions that this is known to fit.
+No other module reaches into aioice. pyproject.toml pins the versions that this is known to fit.
 """
 
 import asyncio
@@ -12,13 +12,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from aioice import ice
+from aioice import ice, stun
 from aioice.candidate import Candidate, candidate_foundation, candidate_priority
 from aiortc import RTCPeerConnection, RTCRtpReceiver
 from aiortc.rtp import RtpPacket
 
 from voxwire.base.errors import RequestError
-from voxwire.base.throttle import Allowance
 
 _log = logging.getLogger(__name__)
 
@@ -30,9 +29,15 @@ class Sockets:
     """Makes a peer connection listen where it is told to, and notes when its peer was last heard."""
 
     def __init__(
-        self, addresses: Sequence[str], ports: Sequence[int] = (0,), public_address: str | None = None
+        self,
+        addresses: Sequence[str],
+        ports: Sequence[int] = (0,),
+        public_address: str | None = None,
+        inward_addresses: Sequence[str] = (),
     ) -> None:
+        """It listens on `inward_addresses` too, but there it talks only to peers at one of those addresses."""
         self._addresses, self._ports, self._public_address = addresses, ports, public_address
+        self._inward_addresses = inward_addresses
         self.last_heard_s = time.monotonic()
 
     def install(self, peer: RTCPeerConnection) -> None:
@@ -46,12 +51,13 @@ class Sockets:
 
         async def gather(component: int, addresses: list[str]) -> list[Candidate]:
             hosts = [await self._bind(connection, address, component) for address in self._addresses]
+            inward = [await self._bind(connection, address, component) for address in self._inward_addresses]
             reflexive, relayed = await asyncio.gather(
                 _reflexive(hosts, connection.stun_server), relay_only(component, [], _SERVER_TIMEOUT_S)
             )
             if connection.turn_server and not relayed:
                 _log.warning("the TURN server %s:%s gave no relay", *connection.turn_server)
-            return [*(host.local_candidate for host in hosts), *self._public(hosts), *reflexive, *relayed]
+            return [*(host.local_candidate for host in hosts + inward), *self._public(hosts), *reflexive, *relayed]
 
         def noting(receive: Callable[..., None]) -> Callable[..., None]:
             def note(*arguments: Any) -> None:
@@ -70,9 +76,9 @@ class Sockets:
 
     async def _bind(self, connection: Any, address: str, component: int) -> ice.StunProtocol:
         bound = _bound_socket(address, self._ports)
-        _, protocol = await asyncio.get_running_loop().create_datagram_endpoint(
-            lambda: ice.StunProtocol(connection), sock=bound
-        )
+        is_inward = address in self._inward_addresses
+        protocol = _InwardProtocol(connection, self._inward_addresses) if is_inward else ice.StunProtocol(connection)
+        await asyncio.get_running_loop().create_datagram_endpoint(lambda: protocol, sock=bound)
         foundation, priority = candidate_foundation("host", "udp", address), candidate_priority(component, "host")
         protocol.local_candidate = Candidate(
             foundation, component, "udp", priority, address, bound.getsockname()[1], "host"
@@ -88,6 +94,28 @@ class Sockets:
         outward = [own for own in owns if not is_loopback(own.host)] or owns
         foundation = candidate_foundation("host", "udp", address)
         return [Candidate(foundation, c.component, "udp", c.priority, address, c.port, "host") for c in outward]
+
+
+class _InwardProtocol(ice.StunProtocol):
+    """A socket on a network interface that neither hears nor probes any other machine."""
+
+    def __init__(self, connection: ice.Connection, own_addresses: Sequence[str]) -> None:
+        super().__init__(connection)
+        self._own_addresses = own_addresses
+
+    def datagram_received(self, data: bytes | str, addr: tuple[Any, ...]) -> None:
+        if addr[0] in self._own_addresses:
+            super().datagram_received(data, addr)
+
+    def send_stun(self, message: stun.Message, addr: tuple[str, int]) -> None:
+        if addr[0] in self._own_addresses:
+            super().send_stun(message, addr)
+
+
+def interface_addresses() -> list[str]:
+    """This machine's IPv4 addresses, other than loopback."""
+    found = ice.get_host_addresses(use_ipv4=True, use_ipv6=False)
+    return [address for address in found if not is_loopback(address)]
 
 
 def addresses_for(host: str) -> list[str]:
@@ -111,21 +139,6 @@ def watch_packets(receiver: RTCRtpReceiver, watcher: Callable[[RtpPacket], None]
         await handle(packet, *arguments, **named)
 
     target._handle_rtp_packet = watch
-
-
-def pace_data_channels(peer: RTCPeerConnection, allowance: Allowance) -> None:
-    """Read the channels' packets only as fast as the allowance lets. Late acknowledgements then slow the sender."""
-    sctp: Any = peer.sctp
-    if sctp is None:
-        return
-    handle = sctp._handle_data
-
-    async def paced(packet: bytes) -> None:
-        await allowance.wait()
-        with allowance.spending():  # The handler awaits only sends of UDP, which never suspend.
-            await handle(packet)
-
-    sctp._handle_data = paced
 
 
 def _bound_socket(address: str, ports: Sequence[int]) -> socket.socket:

@@ -1,40 +1,80 @@
-"""Checks an SDP offer, and takes out the addresses that must not be probed."""
+"""Checks an SDP offer and the candidates that follow it, and drops the addresses that must not be probed."""
 
 import ipaddress
+import secrets
 
-from aiortc.sdp import MediaDescription, SessionDescription
+from aiortc import RTCIceCandidate
+from aiortc.sdp import MediaDescription, SessionDescription, candidate_from_sdp
 
-from voxwire.base.errors import RequestError
+from voxwire.base.errors import RequestError, quoted
 
 _MAX_SECTIONS = 4
-_MAX_CANDIDATES = 32
+_MAX_CANDIDATES = 32  # in the offer and after it; later ones are dropped
+_CANDIDATE = "a=candidate:"
 
 
-def safe_offer(sdp: str, loopback_only: bool) -> str:
-    """Return the offer without the candidates that must not be probed, or raise if it cannot be answered.
+class Offer:
+    """A caller's offer that can be answered. Its `sdp` has only the candidates that may be probed.
 
     A peer with no candidates left still connects, because its own probes show where it is. The end-of-candidates
-    line is removed so that aiortc waits for them.
+    line is always ignored, so that aiortc waits for them.
     """
-    lines, candidates = [], 0
-    for line in sdp.strip().splitlines():
-        if line.startswith("a=candidate:"):
-            if not _may_probe(line, loopback_only) or candidates == _MAX_CANDIDATES:
-                continue
-            candidates += 1
-        if not line.startswith("a=end-of-candidates"):
-            lines.append(line)
-    offer = "\r\n".join(lines) + "\r\n"
-    if problem := _problem(offer):
-        raise RequestError("invalid_request", f"the offer {problem}")
-    return offer
+
+    def __init__(self, sdp: str, loopback_only: bool) -> None:
+        self._loopback_only = loopback_only
+        self._admitted: set[str] = set()
+        lines = [line for line in sdp.strip().splitlines() if not line.startswith("a=end-of-candidates")]
+        self.sdp = "".join(f"{line}\r\n" for line in lines if not line.startswith(_CANDIDATE) or self._admit(line))
+        media = _checked_media(self.sdp)
+        self._mids = {section.rtp.muxId for section in media}
+        self._logins = {(section.ice.usernameFragment, section.ice.password) for section in media if section.ice}
+        self.is_from_firefox = "\no=mozilla" in self.sdp
+        self.entity_tag = f'"{secrets.token_hex(8)}"'  # WHEP's name for the ICE session
+
+    def trickled(self, fragment: str) -> list[RTCIceCandidate]:
+        """Return the new candidates to probe in an SDP fragment (RFC 8840). An ICE restart raises `unsupported`."""
+        values: dict[str, str] = {}
+        found = []
+        for line in filter(None, map(str.strip, fragment.splitlines())):
+            if line[1:2] != "=":
+                raise _bad_fragment(f"has a line that is not SDP: {quoted(line)}")
+            name, _, value = line.partition(":")
+            values[name] = value
+            if line.startswith(_CANDIDATE):
+                found.append((line, self._parsed(line, values.get("a=mid"))))
+        login = values.get("a=ice-ufrag"), values.get("a=ice-pwd")
+        if not all(login):
+            raise _bad_fragment("lacks a=ice-ufrag or a=ice-pwd")
+        if login not in self._logins:
+            raise RequestError("unsupported", "a new a=ice-ufrag or a=ice-pwd asks to restart ICE: open a new call")
+        return [candidate for line, candidate in found if line not in self._admitted and self._admit(line)]
+
+    def _parsed(self, line: str, mid: str | None) -> RTCIceCandidate:
+        if mid not in self._mids:
+            raise _bad_fragment(f"needs one of the offer's a=mid lines before its candidates, got {quoted(mid)}")
+        try:
+            candidate = candidate_from_sdp(line.removeprefix(_CANDIDATE))
+        except (ValueError, IndexError) as error:
+            raise _bad_fragment(f"has a malformed candidate: {quoted(line)}") from error
+        candidate.sdpMid = mid
+        return candidate
+
+    def _admit(self, line: str) -> bool:
+        """An offer may repeat a candidate in each of its sections, which counts once."""
+        if len(self._admitted) < _MAX_CANDIDATES and _may_probe(line, self._loopback_only):
+            self._admitted.add(line)
+        return line in self._admitted
+
+
+def _bad_fragment(problem: str) -> RequestError:
+    return RequestError("invalid_request", f"the fragment {problem}")
 
 
 def _may_probe(candidate: str, loopback_only: bool) -> bool:
     try:
-        _, _, _, _, host, port, *_ = candidate.split()
+        _, _, transport, _, host, port, *_ = candidate.split()
         address = ipaddress.ip_address(host)  # A name, such as `.local`, would be looked up on the network.
-        if not 0 < int(port) < 65536:
+        if transport.lower() != "udp" or not 0 < int(port) < 65536:
             return False
     except ValueError:
         return False
@@ -44,13 +84,21 @@ def _may_probe(candidate: str, loopback_only: bool) -> bool:
     return not (address.is_multicast or address.is_unspecified or address.is_link_local or address.is_reserved)
 
 
-def _problem(offer: str) -> str | None:
-    if not offer.startswith("v=0"):
-        return "is not SDP: it must begin with v=0"
-    try:
-        media = SessionDescription.parse(offer).media
-    except Exception as error:
-        return f"has a malformed line ({type(error).__name__}: {str(error)[:100]})"
+def _checked_media(offer: str) -> list[MediaDescription]:
+    problem: str | None = "is not SDP: it must begin with v=0"
+    if offer.startswith("v=0"):
+        try:
+            media = SessionDescription.parse(offer).media
+        except Exception as error:
+            problem = f"has a malformed line ({type(error).__name__}: {str(error)[:100]})"
+        else:
+            problem = _media_problem(media)
+    if problem:
+        raise RequestError("invalid_request", f"the offer {problem}")
+    return media
+
+
+def _media_problem(media: list[MediaDescription]) -> str | None:
     audio = [section for section in media if section.kind == "audio"]
     if len(media) > _MAX_SECTIONS:
         return f"has {len(media)} media sections, and the limit is {_MAX_SECTIONS}"
