@@ -8,13 +8,13 @@ STOP_IF_CHROMIUM = for name in "$${CHROMIUM:-chromium}" chromium-browser google-
 # Packages are installed uncompiled, to save time. Without this, every process would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve test install browser programs nginx chromium
+.PHONY: serve test install browser programs nginx chromium network
 
 # Flags go in ARGS: make serve ARGS="--port 9000"
 serve: .venv/serve.stamp
 	$(BIN)/voxwire serve $(ARGS)
 
-test: install browser programs
+test: install browser programs network
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --num-workers 2
@@ -45,6 +45,19 @@ programs:
 	command -v apt-get >/dev/null && $$as_root apt-get update \
 		&& $$as_root apt-get install --yes $$(echo $$missing | sed s/nginx/nginx-light/) \
 		|| { echo "The tests need these programs:$$missing. Install them, and run this again."; exit 1; }
+
+# tests/network builds NATs out of Linux namespaces. Debian's coturn would start as a public service, so that is masked.
+network: chromium
+	@PATH="$$PATH:/usr/sbin:/sbin"; missing=; [ "$$(uname)" = Linux ] || exit 0; \
+	for pair in ip:iproute2 nft:nftables turnserver:coturn; do command -v $${pair%:*} || missing="$$missing $${pair#*:}"; done; \
+	[ -n "$$missing" ] || exit 0; \
+	as_root=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+	if_coturn() { case "$$missing" in *coturn) $$as_root "$$@";; esac; }; \
+	command -v apt-get >/dev/null && $$as_root apt-get update \
+		&& if_coturn sh -c 'mkdir -p /etc/systemd/system && ln -sf /dev/null /etc/systemd/system/coturn.service' \
+		&& $$as_root apt-get install --yes --no-install-recommends $$missing \
+		&& if_coturn sh -c 'update-rc.d coturn disable; invoke-rc.d coturn stop; true' \
+		|| { echo "The tests need these packages:$$missing. Install them, and run this again."; exit 1; }
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("$(WRONG_PYTHON)")'

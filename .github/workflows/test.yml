@@ -25,4 +25,6 @@ jobs:
         run: |
           python -m venv .venv
           .venv/bin/pip install --index-url https://download.pytorch.org/whl/cpu "$(grep '^torch==' constraints.txt)"
+      - name: Let the network tests make namespaces without root
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make test

@@ -28,6 +28,7 @@ async def test_schemathesis_finds_no_crash(tmp_path):
         process = await asyncio.create_subprocess_exec(
             sys.executable,
             "-c",
+            "import schemathesis; schemathesis.serializer.alias('application/trickle-ice-sdpfrag', 'text/plain');"
             "from schemathesis.cli import schemathesis as run; run()",
             *command,
             cwd=tmp_path,

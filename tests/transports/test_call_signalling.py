@@ -6,6 +6,7 @@ import socket
 import time
 
 import pytest
+from aioice import stun
 
 from tests.serving import serving
 from voxwire.base.errors import RequestError, SetupError
@@ -84,9 +85,33 @@ def test_trickled_candidates_are_filtered_and_counted_like_an_offers(bare_offer)
     assert offer.trickled(many) == []
 
 
+async def test_firefox_alone_is_offered_the_machines_own_address_where_no_other_machine_is_heard(
+    backend, url, http, bare_offer, monkeypatch
+):
+    monkeypatch.setattr("voxwire.transports.webrtc.signalling.interface_addresses", lambda: ["127.0.0.5"])
+    firefoxs = bare_offer.replace("o=-", "o=mozilla...THIS_IS_SDPARTA-99.0")
+
+    async def ports(url, offer):
+        answer = await http.post(f"{url}/v1/webrtc", content=offer, headers=SDP)
+        return {host: int(port) for host, port in re.findall(r"(\S+) (\d+) typ host", answer.text)}
+
+    assert set(await ports(url, bare_offer)) == {"127.0.0.1"}
+    async with serving(backend, webrtc={"bind_address": "127.0.0.1"}) as strict:
+        assert set(await ports(strict, firefoxs)) == {"127.0.0.1"}
+    with socket.socket(type=socket.SOCK_DGRAM) as stranger, socket.socket(type=socket.SOCK_DGRAM) as own:
+        place = "127.0.0.5", (await ports(url, firefoxs))["127.0.0.5"]
+        for sender, address in ((stranger, "127.0.0.6"), (own, "127.0.0.5")):
+            sender.bind((address, 0))
+            sender.setblocking(False)
+            sender.sendto(bytes(stun.Message(stun.Method.BINDING, stun.Class.REQUEST)), place)
+        assert await asyncio.wait_for(asyncio.get_running_loop().sock_recv(own, 1500), 10)
+        with pytest.raises(BlockingIOError):
+            stranger.recv(1500)
+
+
 def test_only_turn_servers_without_a_credential_get_one_from_the_secret():
-    stun, fixed = {"url": "stun:127.0.0.1"}, TURN | {"username": "fixed", "credential": "own"}
-    config = WebRtcConfig(ice_servers=[stun, fixed, TURN, TURN | {"username": "app"}], turn_secret="north")
+    plain, fixed = {"url": "stun:127.0.0.1"}, TURN | {"username": "fixed", "credential": "own"}
+    config = WebRtcConfig(ice_servers=[plain, fixed, TURN, TURN | {"username": "app"}], turn_secret="north")
     # The credentials are from: printf 1600:voxwire | openssl dgst -sha1 -hmac north -binary | base64
     assert [(server.username, server.credential) for server in ice_servers(config, 1000)] == [
         (None, None),

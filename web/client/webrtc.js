@@ -1,9 +1,9 @@
 // Audio over a WebRTC track, controlled by a data channel.
 
 import { connectionLost, VoxwireError, whyUnreachable } from "./error.js";
+import { collectCandidates } from "./trickle.js";
 
 const STATS_MS = 200;
-const GATHER_TIMEOUT_MS = 2000;
 const OPUS_DELAY_MS = 6.5;
 const SILENT_TICKS = 5; // of STATS_MS; the server sends a packet every 20 ms, even when it has nothing to say
 const PROBE_TIMEOUT_MS = 4000;
@@ -61,9 +61,9 @@ export async function openWebRtc({ base, token, context, signal, playhead, ifStu
     );
   watchSilence(receiver, signal, answersHttp, () => lose(connectionLost()));
 
+  // Without STUN or TURN there is nothing to tell: the server learns our address from our probes.
+  const trickle = iceServers.length ? collectCandidates(peer) : null;
   await peer.setLocalDescription();
-  // Without STUN or TURN there is nothing to wait for: the server learns our address from our probes.
-  if (iceServers.length) await gathered(peer);
   const offer = { headers: { ...headers, "Content-Type": "application/sdp" }, body: peer.localDescription.sdp };
   const response = await request(endpoint, { method: "POST", ...offer });
   if (!response.ok) {
@@ -73,6 +73,7 @@ export async function openWebRtc({ base, token, context, signal, playhead, ifStu
   }
   // By its last part, so that it holds behind a proxy that adds a prefix.
   callUrl = `${endpoint}/${response.headers.get("Location").split("/").pop()}`;
+  trickle?.(callUrl, response.headers.get("ETag"), { headers, signal });
   // A page that is leaving cannot wait for an answer, so only one of the two ways of hanging up is used.
   const leave = () => {
     if (!hasConnected) return hangUp();
@@ -132,14 +133,6 @@ async function watchSilence(receiver, signal, isServerThere, onGone) {
 async function statsOf(receiver) {
   const report = await receiver.getStats().catch(() => []); // The call may have just ended.
   return [...report.values()].find((stats) => stats.type === "inbound-rtp");
-}
-
-function gathered(peer) {
-  return new Promise((resolve) => {
-    peer.onicegatheringstatechange = () => peer.iceGatheringState === "complete" && resolve();
-    if (peer.iceGatheringState === "complete") resolve();
-    setTimeout(resolve, GATHER_TIMEOUT_MS);
-  });
 }
 
 function iceServersIn(linkHeader) {

@@ -4,7 +4,7 @@
     10.1.0.2   192.0.2.1     │    192.0.2.2    10.2.0.2
                      coturn, 192.0.2.10
 
-Nothing has a route to anywhere else. The server's NAT forwards TCP, as a proxy would, so signalling always works.
+Nothing leads anywhere else. The server's NAT forwards TCP, as a proxy would, so signalling always works.
 """
 
 import contextlib
@@ -30,7 +30,7 @@ class SmallInternet:
     def __init__(self, stack: contextlib.ExitStack) -> None:
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="voxwire-network-")))
         self._backbone = NetworkHost(stack)
-        self._backbone.ip("link add core up type bridge", f"address add {TURN_ADDRESS}/24 dev core")
+        self._backbone.ip("link add core up type bridge", f"address add {TURN_ADDRESS}/24 dev core", *_dead_end("core"))
         self.server, server_nat = self._behind_nat(stack, "server", SERVER_PRIVATE, SERVER_PUBLIC)
         self.caller, self._caller_nat = self._behind_nat(stack, "caller", CALLER_PRIVATE, CALLER_PUBLIC)
         first, last = FORWARDED_UDP_PORTS
@@ -83,7 +83,7 @@ class SmallInternet:
             f"address add {gateway}/24 dev inside",
             f"address add {public}/24 dev outside",
             "link set outside up",
-            f"route add default via {TURN_ADDRESS}",  # The backbone forwards nothing, so stray packets vanish there.
+            *_dead_end("outside"),
         )
         nat.run("sh", "-c", "echo 1 > /proc/sys/net/ipv4/ip_forward")
         host.ip(f"address add {private}/24 dev eth0", "link set eth0 up", f"route add default via {gateway}")
@@ -94,6 +94,12 @@ class SmallInternet:
 def small_internet() -> Iterator[SmallInternet]:
     with contextlib.ExitStack() as stack:
         yield SmallInternet(stack)
+
+
+def _dead_end(device: str) -> list[str]:
+    """Packets for elsewhere vanish, as on the real internet. With no route at all, coturn would close their relay."""
+    nobody = "192.0.2.254"
+    return [f"neighbour add {nobody} lladdr 02:00:00:00:00:01 dev {device}", f"route add default via {nobody}"]
 
 
 def _nat_rules(forwards: str = "", drops: str = "", is_symmetric: bool = False) -> str:
