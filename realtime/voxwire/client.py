@@ -20,12 +20,14 @@ from weakref import WeakSet
 import websockets
 from websockets.asyncio.client import ClientConnection
 
-__all__ = ["Client", "SpeakOptions", "SpeechError", "Utterance", "VideoFrame", "connect"]
+__all__ = ["Client", "ListenOptions", "SpeakOptions", "SpeechError", "Utterance", "VideoFrame", "connect"]
 
 _DEFAULT_URL = "http://127.0.0.1:8091"
 _SAMPLE_BYTES = {"s16le": 2, "f32le": 4}
 _TELEPHONE_RATES = {"mulaw": 8000, "alaw": 8000}
 _READY_TIMEOUT_S = _CLOSE_TIMEOUT_S = 10.0
+_LISTENING_EVENTS = frozenset({"listening", "speech_started", "speech_stopped", "paused", "resumed"})
+_MAX_UNREAD_EVENTS = 3000  # a minute of forwarded audio
 
 
 class _VoiceOptions(TypedDict, total=False):
@@ -56,6 +58,16 @@ class SpeakOptions(_VoiceOptions, total=False):
     face: _Face | None
     format: Literal["s16le", "f32le", "mulaw", "alaw", "opus", "ogg_opus", "mp3"] | None
     bit_rate: int | None
+
+
+class ListenOptions(TypedDict, total=False):
+    """The protocol's options for listening. One that is left out, or is None, keeps its value."""
+
+    sample_rate: int | None
+    barge_in: Literal["off", "cancel", "pause"] | None
+    min_speech_ms: int | None
+    silence_ms: int | None
+    forward: bool | None
 
 
 class VideoFrame(NamedTuple):
@@ -181,6 +193,16 @@ class Utterance:
             raise ValueError(f"played_ms must be zero or more, got {played_ms}")
         return await self._client._cancel({"id": self.id, "played_ms": played_ms}, [self])
 
+    async def played(self, played_ms: float) -> None:
+        """Answer a `paused` event: tell the server that the player stopped this far into the utterance."""
+        if not 0 <= played_ms < float("inf"):
+            raise ValueError(f"played_ms must be zero or more, got {played_ms}")
+        await self._client._send({"type": "played", "id": self.id, "played_ms": played_ms})
+
+    def _drop(self) -> None:
+        self._packets.clear()
+        self._is_dropped = True
+
     def _finish(self, done: dict[str, Any] | None, error: SpeechError | None) -> None:
         self.done, self._error = done, error
         self._changed.set()
@@ -195,8 +217,13 @@ class Client:
         self._open: dict[str, Utterance] = {}
         self._all: WeakSet[Utterance] = WeakSet()
         self._cancels: deque[tuple[str | None, asyncio.Future[dict[str, Any]]]] = deque()
+        self._listens = deque[asyncio.Future[dict[str, Any]]]()
+        self._heard = deque[dict[str, Any] | bytes](maxlen=_MAX_UNREAD_EVENTS)  # When it is full, the oldest go.
+        self._has_heard = asyncio.Event()
+        self._is_call = "sample_rate" not in ready.get("supports", ["sample_rate"])
+        self._is_closing = False
         self._lost: SpeechError | None = None
-        self._listening = asyncio.create_task(self._listen())
+        self._reading = asyncio.create_task(self._read())
 
     async def speak(self, text: str = "", *, more: bool = False, **options: Unpack[SpeakOptions]) -> Utterance:
         """Queue an utterance. With `more`, follow it with `append`s and an `end`. A refusal is raised on reading."""
@@ -215,6 +242,39 @@ class Client:
         """Stop every utterance, and drop their unread audio. Returns the `cancelled` event."""
         return await self._cancel({"id": None}, list(self._all))
 
+    async def listen(self, **options: Unpack[ListenOptions]) -> dict[str, Any]:
+        """Have the server listen for the user's voice, or change how. Returns the `listening` event."""
+        if unknown := options.keys() - ListenOptions.__optional_keys__:
+            raise TypeError(f"listen has no option {min(unknown)}")
+        answer: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
+        frame = json.dumps({"type": "listen", **options})
+        self._listens.append(answer)
+        try:
+            await self._send_frame(frame)
+            return await answer
+        finally:
+            answer.cancel()
+
+    async def send_audio(self, pcm: bytes | bytearray | memoryview) -> None:
+        """Send the microphone's next mono s16le, at the rate given to `listen`. Send its silences too."""
+        await self._send_frame(bytes(memoryview(pcm)))
+
+    async def events(self) -> AsyncIterator[dict[str, Any] | bytes]:
+        """Yield the events of listening in order, and a call's forwarded microphone as 16 kHz s16le.
+
+        These include `cancelled` if the user's speech caused it, and an `error` that concerns the microphone.
+        The iteration ends when this client closes, and raises `SpeechError` if the connection is lost.
+        """
+        while True:
+            while self._heard:
+                yield self._heard.popleft()
+            if self._lost:
+                if self._is_closing:
+                    return
+                raise self._lost
+            self._has_heard.clear()
+            await self._has_heard.wait()
+
     async def _cancel(self, fields: dict[str, Any], utterances: list[Utterance]) -> dict[str, Any]:
         answer: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
         self._cancels.append((fields["id"], answer))
@@ -224,23 +284,26 @@ class Client:
         finally:
             answer.cancel()
             for utterance in utterances:
-                utterance._packets.clear()
-                utterance._is_dropped = True
+                utterance._drop()
 
     async def _send(self, message: dict[str, Any]) -> None:
+        await self._send_frame(json.dumps(message))
+
+    async def _send_frame(self, frame: str | bytes) -> None:
         if self._lost:
             raise self._lost
         try:
-            await self._socket.send(json.dumps(message))
+            await self._socket.send(frame)
         except websockets.ConnectionClosed as error:
             raise SpeechError("connection", f"the connection closed: {error}") from error
 
     async def _close(self) -> None:
         # It keeps reading while the socket closes, or unread audio would hold up the server's answer.
+        self._is_closing = True
         await self._socket.close()
-        await self._listening
+        await self._reading
 
-    async def _listen(self) -> None:
+    async def _read(self) -> None:
         speaking: Utterance | None = None
         cause, farewell = "by this client", ""
         try:
@@ -251,6 +314,8 @@ class Client:
                     speaking = self._open.get(event["id"]) if event["type"] == "start" else speaking
                     farewell = f" ({event['message']})" if event["type"] == "error" and "id" not in event else ""
                     self._on_event(event)
+                elif self._is_call:
+                    self._note_heard(frame)
                 elif speaking:
                     speaking._packets.append(frame)
                     speaking._changed.set()
@@ -260,13 +325,34 @@ class Client:
             self._lost = SpeechError("connection", f"the connection closed: {cause}")
             for utterance in self._open.values():
                 utterance._finish(None, self._lost)
-            for _, answer in self._cancels:
+            for answer in (*(answer for _, answer in self._cancels), *self._listens):
                 if not answer.done():
                     answer.set_exception(self._lost)
+            self._has_heard.set()
+
+    def _note_heard(self, heard: dict[str, Any] | bytes) -> None:
+        self._heard.append(heard)
+        self._has_heard.set()
+
+    def _on_listening_event(self, event: dict[str, Any]) -> None:
+        is_refusal = event.get("about") == "listen"
+        if (is_refusal or event["type"] == "listening") and self._listens:
+            if not (answer := self._listens.popleft()).done():
+                answer.set_exception(_error_in(event)) if is_refusal else answer.set_result(event)
+        elif event["type"] == "cancelled":
+            for utterance in list(self._all):
+                if utterance.done:  # Any other reached the server after the interruption, and will be spoken.
+                    utterance._drop()
+        if not is_refusal:
+            self._note_heard(event)
 
     def _on_event(self, event: dict[str, Any]) -> None:
+        if self._listens and event["type"] == "error" and event["message"].startswith("type must be"):
+            event |= {"about": "listen", "code": "unsupported", "message": "this server is too old to listen"}
+        if event["type"] in _LISTENING_EVENTS or "about" in event or event.get("cause") == "speech":
+            self._on_listening_event(event)
         # A call's other controllers have utterances of their own.
-        if event["type"] == "marks" and event["id"] in self._open:
+        elif event["type"] == "marks" and event["id"] in self._open:
             self._open[event["id"]].marks.append(event)
         elif event["type"] == "done" and event["id"] in self._open:
             error = event.get("error")

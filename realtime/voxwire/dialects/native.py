@@ -9,9 +9,33 @@ from starlette.websockets import WebSocket
 from voxwire.base.bounded_json import JsonObject, parse_json
 from voxwire.base.errors import RequestError, quoted
 from voxwire.base.validation import parse
-from voxwire.session.commands import DEFAULT_SAMPLE_RATE, Append, Cancel, Command, End, Flush, Playback, Speak
+from voxwire.session.commands import (
+    DEFAULT_SAMPLE_RATE,
+    Append,
+    Cancel,
+    Command,
+    End,
+    Flush,
+    Listen,
+    Playback,
+    Played,
+    Speak,
+)
 from voxwire.session.driver import AsyncSession
-from voxwire.session.events import Cancelled, Done, Event, Marks, Playing, Refused, Started
+from voxwire.session.events import (
+    Cancelled,
+    Done,
+    Event,
+    Listening,
+    Marks,
+    Paused,
+    Playing,
+    Refused,
+    Resumed,
+    SpeechStarted,
+    SpeechStopped,
+    Started,
+)
 from voxwire.session.service import Service
 from voxwire.session.session import MAX_PACKET_MS, Session
 from voxwire.transports.websocket import converse, error_event, error_fields
@@ -23,6 +47,15 @@ _COMMANDS: dict[str, type[Command]] = {
     "end": End,
     "cancel": Cancel,
     "playback": Playback,
+    "listen": Listen,
+    "played": Played,
+}
+_PLAIN_EVENTS = {
+    Playing: "playing",
+    SpeechStarted: "speech_started",
+    SpeechStopped: "speech_stopped",
+    Paused: "paused",
+    Resumed: "resumed",
 }
 _ANNOUNCED_LIMITS = {"max_text_chars", "max_message_bytes", "max_queued_utterances"}
 _MAX_ID_CHARS = 128
@@ -62,6 +95,9 @@ class NativeConversation:
         self.greeting = json.dumps(ready)
 
     def receive(self, frame: str | bytes) -> None:
+        if isinstance(frame, bytes):
+            self._receive_audio(frame)
+            return
         fields: JsonObject = {}
         kind = None  # stays None while the message cannot be tied to an utterance
         with self._session.intake.spending():
@@ -80,6 +116,15 @@ class NativeConversation:
     def take_reply(self) -> str | None:
         return None if (reply := self._session.take_reply()) is None else json.dumps(_encode(reply))
 
+    def _receive_audio(self, pcm: bytes) -> None:
+        if self._session.hearing.takes_frames:
+            self._session.hearing.hear(pcm)
+            return
+        with self._session.intake.spending():
+            advice = "a microphone on the call's track" if self._session.is_paced else "listen before any audio"
+            message = f"binary frames are not accepted: send JSON in a text frame, or {advice}"
+            self._session.announce(Refused(None, RequestError("invalid_request", message), "microphone"))
+
     def _check_id(self, fields: JsonObject) -> None:
         id_ = fields.get("id")
         is_known = id_ is not None and self._session.knows(id_)
@@ -91,16 +136,14 @@ class NativeConversation:
         elif id_ is None and fields.get("more") is True:
             raise RequestError("invalid_request", "more: true needs an id, for the appends to name")
 
-    def _check_size(self, frame: str | bytes) -> None:
-        size, limit = len(frame.encode() if isinstance(frame, str) else frame), self._max_message_bytes
+    def _check_size(self, frame: str) -> None:
+        size, limit = len(frame.encode()), self._max_message_bytes
         if size > limit:
             raise RequestError("too_large", f"the message has {size} bytes, and the limit is {limit}")
 
 
-def _decode(frame: str | bytes) -> JsonObject:
+def _decode(frame: str) -> JsonObject:
     """Read as far as a known `type` and a usable `id`, which say whom a refusal concerns. Null means absent."""
-    if isinstance(frame, bytes):
-        raise RequestError("invalid_request", "binary frames are not accepted: send JSON in a text frame")
     fields = parse_json(frame, "the message")
     if not isinstance(fields, dict):
         raise RequestError("invalid_request", f"a message must be a JSON object, got {quoted(frame)}")
@@ -123,8 +166,10 @@ def _encode(event: Event) -> JsonObject:
     match event:
         case Started():
             return {"type": "start", **event._asdict(), "ai_generated": True}
-        case Playing():
-            return {"type": "playing", **event._asdict()}
+        case Playing() | SpeechStarted() | SpeechStopped() | Paused() | Resumed():
+            return {"type": _PLAIN_EVENTS[type(event)], **event._asdict()}
+        case Listening():
+            return {"type": "listening", **event.options.model_dump(), "at_ms": event.at_ms}
         case Marks():
             id_, source, tracks, levels, frames = event
             named = {name: [mark._asdict() for mark in track] for name, track in tracks._asdict().items()}
@@ -138,8 +183,10 @@ def _encode(event: Event) -> JsonObject:
             failure = {"error": error_fields(error)} if error else {}
             return {**done, "timing": timing.figures() if timing else None, **failure}
         case Cancelled():
-            return {"type": "cancelled", **event._asdict()}
+            heard = {"type": "cancelled", "id": event.id, "played_ms": event.played_ms, "heard_text": event.heard_text}
+            return heard | ({"cause": "speech"} if event.is_by_speech else {})
         case Refused():
-            return error_event(event.error) | ({} if event.id is None else {"id": event.id})
+            concerns = {"id": event.id, "about": event.about}
+            return error_event(event.error) | {name: value for name, value in concerns.items() if value is not None}
         case _:
             raise AssertionError("only a Recite, which this protocol never sends, gives the other events")

@@ -48,7 +48,7 @@ class Connection:
 
     async def wait_until_lost(self) -> None:
         if self._client:
-            await asyncio.wait([self._client._listening])
+            await asyncio.wait([self._client._reading])
 
     async def close(self) -> None:
         client, self._client = self._client, None

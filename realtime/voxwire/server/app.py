@@ -53,7 +53,7 @@ class Application:
         # This is doubled, so that a client that resumes reading just too late is still told why its utterance ended.
         self.send_timeout_s = 2 * config.engine.read_timeout_s
         self._webrtc = Signalling(config, self._admit_call, NativeConversation, self.send_timeout_s, call_prefix)
-        self._call_load = CallLoad(lambda: len(self._webrtc.calls), config.engine.max_load)
+        self._call_load = CallLoad(lambda: len(self._webrtc.calls), config.engine.max_load, self._count_microphones)
         page = page_routes()
         self.routes = [
             *status_routes(self._get_service, lambda: len(self._webrtc.calls), collect or self._own_metrics),
@@ -83,6 +83,7 @@ class Application:
 
         def announce(service: Service) -> None:
             self._publish_metrics(service)
+            service.voice_worker.check_room = self._call_load.check_room_for_microphone
             on_ready(service)
             chores.append(asyncio.create_task(collect_after_sessions(service.registry)))
             chores.append(asyncio.create_task(self._call_load.follow(service.engine.note_other_load)))
@@ -109,8 +110,12 @@ class Application:
         watch("sessions", "Open sessions, on every transport", lambda: len(service.registry.sessions))
         watch("listeners", "Sessions that have audio to come, or still playing", lambda: service.registry.listeners)
         watch("calls", "Open WebRTC calls", lambda: len(self._webrtc.calls))
+        watch("microphones", "Sessions whose microphone the server is listening to", self._count_microphones)
         watch("cache_bytes", "Size of the cache of utterances", lambda: service.cache.size_bytes)
         watch("failed_fast_paths", "Fast paths that failed their check", lambda: len(engine.capabilities.warnings))
+
+    def _count_microphones(self) -> int:
+        return len(self.service.voice_worker.streams) if self.service else 0
 
     def _is_healthy(self) -> bool:
         service = self.service

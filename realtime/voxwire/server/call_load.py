@@ -1,4 +1,4 @@
-"""Measures the CPU time that WebRTC calls take. Each open call costs the event loop a packet every 20 ms."""
+"""Measures the CPU time that WebRTC calls and microphones take. Each costs the event loop a packet every 20 ms."""
 
 import asyncio
 import time
@@ -9,29 +9,32 @@ from voxwire.base.errors import RequestError
 from voxwire.base.threads import usable_cores
 
 _USUAL_SHARE, _MAX_SHARE = 0.036, 0.06  # of a core, for one call
+_MICROPHONE_SHARE = 0.012  # for its frames and for voice detection, on either transport
 _MEASURE_S, _SMOOTHING = 0.5, 0.2
 
 
 class CallLoad:
-    """Estimates what one call costs, and refuses a call for which the event loop has no time."""
+    """Estimates what one call costs, and refuses a call or a microphone for which the event loop has no time."""
 
-    def __init__(self, count_calls: Callable[[], int], max_load: float) -> None:
-        self._count_calls, self._max_load = count_calls, max_load
+    def __init__(
+        self, count_calls: Callable[[], int], max_load: float, count_microphones: Callable[[], int] = lambda: 0
+    ) -> None:
+        self._count_calls, self._max_load, self._count_microphones = count_calls, max_load, count_microphones
         self._share = _USUAL_SHARE
 
     def check_room(self) -> None:
         """Raise if another call would not fit. All calls share the event loop's core, and stutter once it is full."""
-        if (calls := self._count_calls()) and (calls + 1) * self._share > self._max_load:
-            raise RequestError(
-                "overloaded", f"{calls} calls take all the CPU time that calls may have; try again later"
-            )
+        self._check_room_for(self._share)
+
+    def check_room_for_microphone(self) -> None:
+        self._check_room_for(_MICROPHONE_SHARE)
 
     def record(self, loop_share: float) -> float:
-        """Learn from how busy the event loop has been, and return the share of a core that the open calls take."""
+        """Learn from how busy the event loop has been. Return the share of a core that calls and microphones take."""
         if calls := self._count_calls():
             # The loop has other work too, which is not to be blamed on a few calls.
             self._share += _SMOOTHING * (min(loop_share / calls, _MAX_SHARE) - self._share)
-        return calls * self._share
+        return self._taken()
 
     async def follow(self, on_change: Callable[[float], None]) -> NoReturn:
         """Keep measuring, and report each change in the calls' share of all the machine's cores."""
@@ -42,3 +45,12 @@ class CallLoad:
             before, load = load, self.record((time.thread_time() - cpu_s) / (time.monotonic() - started_s))
             if load != before:
                 on_change(load / usable_cores())
+
+    def _taken(self) -> float:
+        return self._count_calls() * self._share + self._count_microphones() * _MICROPHONE_SHARE
+
+    def _check_room_for(self, share: float) -> None:
+        if (taken := self._taken()) and taken + share > self._max_load:
+            counts = {"calls": self._count_calls(), "microphones": self._count_microphones()}
+            users = " and ".join(f"{count} {name}" for name, count in counts.items() if count)
+            raise RequestError("overloaded", f"{users} take all the CPU time that they may have; try again later")

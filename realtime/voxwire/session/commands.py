@@ -1,6 +1,6 @@
 """Defines the commands that a session takes. Each is validated when it is made, and is then frozen."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -141,4 +141,25 @@ class Playback(Strict):
     wait_ms: float = Field(ge=0, le=2000)
 
 
-Command = Speak | Recite | Append | Flush | End | Cancel | Playback
+class MicrophoneOptions(Strict):
+    """How to listen to the user. docs/reference/protocol.md describes each field."""
+
+    sample_rate: SampleRate | None = None
+    barge_in: Literal["off", "cancel", "pause"] = "pause"
+    min_speech_ms: int = Field(500, ge=0, le=5000)
+    silence_ms: int = Field(500, ge=100, le=5000)
+    forward: bool = False
+
+
+class Listen(MicrophoneOptions):
+    """Start to listen to the user's microphone, or change the options that are set here."""
+
+
+class Played(Strict):
+    """Say where the client's player stopped for a pause."""
+
+    id: str
+    played_ms: float = Field(ge=0)
+
+
+Command = Speak | Recite | Append | Flush | End | Cancel | Playback | Listen | Played

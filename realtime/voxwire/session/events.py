@@ -1,12 +1,13 @@
 """Defines the events that a session gives its caller, beside the audio. A dialect decides their wire form."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from voxwire.audio.streams import StreamFormat
 from voxwire.base.errors import Reason, RequestError
 from voxwire.marks.faces import Frames
 from voxwire.monitoring.metrics import UtteranceTiming
+from voxwire.session.commands import MicrophoneOptions
 
 
 class Started(NamedTuple):
@@ -97,11 +98,12 @@ class Recited(NamedTuple):
 
 
 class Cancelled(NamedTuple):
-    """The answer to a `Cancel`: how much had been heard."""
+    """The answer to a `Cancel`, or the news that the user's speech has interrupted: how much had been heard."""
 
     id: str | None
     played_ms: int | None = None
     heard_text: str | None = None
+    is_by_speech: bool = False
 
 
 class Refused(NamedTuple):
@@ -109,6 +111,42 @@ class Refused(NamedTuple):
 
     id: str | None
     error: RequestError
+    about: Literal["listen", "microphone"] | None = None  # These have no id by which a client could tell.
 
 
-Event = Started | Playing | Marks | Done | NextSentence | Recited | Cancelled | Refused
+class Listening(NamedTuple):
+    """The answer to a `Listen`."""
+
+    options: MicrophoneOptions
+    at_ms: int  # on the microphone's clock, as in the next two events
+
+
+class SpeechStarted(NamedTuple):
+    """The microphone has a voice in it."""
+
+    at_ms: int
+
+
+class SpeechStopped(NamedTuple):
+    """The voice has been followed by enough silence."""
+
+    at_ms: int
+    speech_ms: int
+
+
+class Paused(NamedTuple):
+    """The user's voice has silenced the speech, at this place. `Resumed` follows, or `Cancelled` by speech."""
+
+    id: str | None = None
+    played_ms: int | None = None
+
+
+class Resumed(NamedTuple):
+    """The speech goes on from this place, which is the start of the word that was cut."""
+
+    id: str | None = None
+    audio_ms: int | None = None
+
+
+ListeningEvent = Listening | SpeechStarted | SpeechStopped | Paused | Resumed
+Event = Started | Playing | Marks | Done | NextSentence | Recited | Cancelled | Refused | ListeningEvent

@@ -43,6 +43,7 @@ class _Part:
     bookmarks: BookmarkTimer | None
     end_s: float = math.inf
     word_ends: list[tuple[float, int]] = field(default_factory=list)  # seconds into the part, and code point
+    word_starts_s: list[float] = field(default_factory=list)
 
 
 class Marker:
@@ -127,6 +128,19 @@ class Marker:
             self._record(part, part.tracker, part.tracker.catch_up(played_s - part.start_s))
         return max([heard, *(end for end_s, end in part.word_ends if part.start_s + end_s <= played_s)])
 
+    def word_start_s(self, played_s: float) -> float:
+        """Return the start of the word that is under way after `played_s` of output, or `played_s` between words."""
+        self.heard_chars(played_s)  # This times the words so far.
+        at_s = (played_s + 5e-4) * self._speed
+        if (part := next((part for part in self._parts if part.end_s > at_s), None)) is None:
+            return played_s
+        ended = sum(part.start_s + end_s <= at_s for end_s, _ in part.word_ends)
+        if ended < len(part.word_starts_s):
+            start_s = part.word_starts_s[ended]
+        else:  # The word has yet to be timed.
+            start_s = part.word_ends[-1][0] if ended else 0.0
+        return min((part.start_s + start_s) / self._speed, played_s)
+
     def _note_patch(self, segment: Segment, patch: Patch) -> Tracker:
         if not self._parts or self._parts[-1].segment.index != segment.index:
             new = self.source.track(segment, self._model_rate, self._pace)
@@ -151,6 +165,7 @@ class Marker:
 
     def _record(self, part: _Part, tracker: Tracker, timing: Timing) -> None:
         part.word_ends += [(timed.end_s, timed.word.end) for timed in timing.words]
+        part.word_starts_s += [timed.start_s for timed in timing.words]
         if tracker.is_done:
             part.tracker = None
         if not self._is_wanted:

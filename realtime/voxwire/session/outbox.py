@@ -24,6 +24,7 @@ from voxwire.session.events import Levels
 _FIRST_PACKET_MS = 80
 MAX_RESAMPLER_HOLD_MS = 4  # what two resamplers in a row may keep back
 _MAX_LEVELS = 1000  # in one event
+MAX_REWIND_S = 1.0
 
 
 class Outbox:
@@ -47,6 +48,8 @@ class Outbox:
         self.made_s = self.taken_s = 0.0
         self.first_sound_s: float | None = None
         self.released_s = math.inf  # audio past this waits for its marks
+        self.can_rewind = False
+        self._recent = bytearray()  # if it can rewind, the last `MAX_REWIND_S` that was taken
 
     @property
     def held_s(self) -> float:
@@ -95,6 +98,16 @@ class Outbox:
 
     def discard(self) -> None:
         self._pcm.clear()
+        self._recent.clear()
+
+    def rewind(self, to_s: float) -> None:
+        """Put back the audio that was taken from that time on, in whole frames, as far as it has been kept."""
+        to_bytes = round(to_s * 1000) // FRAME_MS * self._frame_bytes
+        if (size := min(self._taken_bytes - to_bytes, len(self._recent))) > 0:
+            self._pcm[:0] = self._recent[-size:]
+            del self._recent[-size:]
+            self._taken_bytes -= size
+            self.taken_s = duration_s(self._taken_bytes, self.sample_rate)
 
     def fade(self) -> bytes:
         """Return the next half frame, faded out, so that an interruption does not click."""
@@ -103,6 +116,9 @@ class Outbox:
     def take(self, max_ms: int) -> bytes:
         size = min(self._ready_bytes(), max_ms // FRAME_MS * self._frame_bytes)
         packet = bytes(self._pcm[:size])
+        if self.can_rewind:
+            self._recent += packet
+            del self._recent[: -round(1000 * MAX_REWIND_S / FRAME_MS) * self._frame_bytes]
         self._drop(size)
         return converted(packet, self._codec)
 

@@ -1,20 +1,21 @@
 """Works out what a listener has heard, from the audio that was sent. It does no I/O, and the time is an argument."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from voxwire.audio.playback import PREBUFFER_S, PlaybackClock
 from voxwire.base.errors import RequestError
 
 
-@dataclass
+@dataclass(eq=False)
 class Playhead:
     """Where the listener is in one utterance."""
 
     sent_s: float = 0.0
     plays_until_s: float = -math.inf
     stopped_at_s: float | None = None  # how much had played when it was interrupted
+    paused_at_s: float | None = None  # how much has played, while a client's player is paused
 
 
 class Playout:
@@ -28,6 +29,9 @@ class Playout:
         self.clock = PlaybackClock(PREBUFFER_S)  # runs from when audio is sent
         self.is_flowing = False  # paced: the last frame was the current utterance's audio
         self._had_gap = False
+        self.is_held = False  # The user's voice has paused the speech.
+        self._held_lead_s = 0.0
+        self._is_returning = False  # paced: the next frame is the first since it was held
 
     @property
     def reserve_s(self) -> float:
@@ -43,6 +47,32 @@ class Playout:
             raise RequestError("unsupported", "playback is only for a WebSocket: on a call, the server plays the audio")
         self.clock.prebuffer_s = wait_s
 
+    def lead_s(self, now_s: float) -> float:
+        """Return how much audio the listener has left to play."""
+        return self._held_lead_s if self.is_held else self.clock.lead_s(now_s)
+
+    def hold(self, playheads: Sequence[Playhead], now_s: float) -> None:
+        """Stop the listener where it is in each of these utterances, until `release`."""
+        for playhead in playheads:
+            playhead.paused_at_s = playhead.sent_s - self.unplayed_s(playhead, now_s)
+        self.is_held, self.is_flowing = True, False
+        self.close_up(playheads, now_s)
+
+    def place(self, playheads: Sequence[Playhead], current: Playhead, played_s: float, now_s: float) -> None:
+        """Move a held listener to this point in one of the utterances, which are in the order of playing."""
+        index = playheads.index(current)
+        for number, playhead in enumerate(playheads):
+            playhead.paused_at_s = playhead.sent_s if number < index else 0.0
+        current.paused_at_s = min(played_s, current.sent_s)
+        self.close_up(playheads, now_s)
+
+    def release(self, playheads: Sequence[Playhead], now_s: float) -> None:
+        """Let the listener play on from where it is held."""
+        self.close_up(playheads, now_s)
+        for playhead in playheads:
+            playhead.paused_at_s = None
+        self.is_held, self._is_returning = False, self.is_paced
+
     def pause(self) -> None:
         """Note that there was no frame to play, or that another utterance begins."""
         self.is_flowing = False
@@ -57,13 +87,19 @@ class Playout:
     def send(self, playhead: Playhead, sent_s: float, now_s: float) -> bool:
         """The utterance has now been sent as far as `sent_s`. Return whether the listener had run out of audio."""
         ran_dry, self._had_gap = self._had_gap or self.clock.is_dry(now_s), False
+        if self._is_returning:
+            ran_dry = self._is_returning = False
         self.clock.add(sent_s - playhead.sent_s, now_s)
         playhead.sent_s, playhead.plays_until_s = sent_s, self.clock.dry_at_s
         return ran_dry
 
     def unplayed_s(self, playhead: Playhead, now_s: float) -> float:
         """Return how much has been sent but not yet heard. On a paced transport, all that was sent counts as heard."""
-        return 0.0 if self.is_paced else min(max(playhead.plays_until_s - now_s, 0.0), playhead.sent_s)
+        if self.is_paced:
+            return 0.0
+        if playhead.paused_at_s is not None:
+            return playhead.sent_s - playhead.paused_at_s
+        return min(max(playhead.plays_until_s - now_s, 0.0), playhead.sent_s)
 
     def stop(self, playhead: Playhead, now_s: float) -> None:
         if playhead.stopped_at_s is None:
@@ -76,5 +112,8 @@ class Playout:
             if playhead.stopped_at_s is None and (unplayed_s := self.unplayed_s(playhead, now_s)):
                 lead_s += unplayed_s
                 playhead.plays_until_s = now_s + lead_s
+            else:
+                playhead.plays_until_s = min(playhead.plays_until_s, now_s)
         self.clock.reset(lead_s, now_s)
+        self._held_lead_s = lead_s
         return lead_s

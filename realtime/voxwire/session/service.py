@@ -25,6 +25,7 @@ from voxwire.session.events import Done
 from voxwire.session.lifetime import SessionRegistry
 from voxwire.session.mailbox import Mailbox
 from voxwire.session.utterance import ServedUtterance
+from voxwire.session.voice_worker import VoiceWorker
 from voxwire.text.language import UNKNOWN, Language, detect, named
 from voxwire.text.lexicon import Lexicon
 from voxwire.text.reader import Style
@@ -62,6 +63,7 @@ class Service:
         self.engine, self.limits, self.voices = engine, config.limits, voices
         self.metrics, self.registry, self.cache = metrics, SessionRegistry(), Cache(1e6 * config.cache.max_mb, clock)
         self.mailbox, self.throttle, self.clock = Mailbox(clock), throttle, clock
+        self.voice_worker = VoiceWorker(clock)
         gives_timing = engine.capabilities.gives_timing
         self.mark_source, self.cheap_mark_source = choose_sources(config.marks.source, gives_timing, aligner)
         self._first_packets: deque[tuple[float, float]] = deque(maxlen=256)  # when, and milliseconds; the oldest go

@@ -17,9 +17,21 @@ from voxwire.base.errors import Reason, RequestError
 from voxwire.base.throttle import Allowance
 from voxwire.engine.job import Job, Report
 from voxwire.session.cast import ResolvedVoice, VoiceLookup
-from voxwire.session.commands import Append, Cancel, Command, End, Flush, Playback, Recite, Speak
+from voxwire.session.commands import Append, Cancel, Command, End, Flush, Listen, Playback, Played, Recite, Speak
 from voxwire.session.compressed import outbox_for
-from voxwire.session.events import Cancelled, Done, Event, NextSentence, Playing, Recited, Refused, Started
+from voxwire.session.events import (
+    Cancelled,
+    Done,
+    Event,
+    NextSentence,
+    Paused,
+    Playing,
+    Recited,
+    Refused,
+    Resumed,
+    Started,
+)
+from voxwire.session.hearing import Hearing
 from voxwire.session.incoming import IncomingText, Passage
 from voxwire.session.lifetime import Lifetime
 from voxwire.session.marker import Marker
@@ -34,6 +46,7 @@ _MAX_REPLIES = 256
 _STALL_LEAD_S = 0.5  # While the listener has more audio than this, a stalled sentence can wait for its end.
 # The model's first step goes ahead of other work and cannot be stopped, so a cancel during it is charged this much.
 _FALSE_START_S = 0.045
+_PAUSED_DEADLINE_S = 0.5  # During a pause, the engine is told this often that the listener has used no audio.
 
 
 class Session(ABC):
@@ -62,6 +75,8 @@ class Session(ABC):
         self._text_timer: Cancellable | None = None
         # Messages and text have separate allowances, so that a flood of messages does not starve the sender's speech.
         self.intake, self._reading = Allowance(service.throttle), Allowance(service.throttle)
+        self.hearing = Hearing(self, service.voice_worker, self._clock, self.intake, is_paced)
+        self._pause_timer: Cancellable | None = None
         self.lifetime = Lifetime(self._clock, caller.account, service.registry, self._limits.idle_timeout_s, self.wake)
         service.registry.sessions.add(self)
         self.refresh()
@@ -81,7 +96,12 @@ class Session(ABC):
 
     @property
     def is_heard(self) -> bool:
-        return bool(self._queue) or not self._playout.clock.is_dry(self._clock.now_s())
+        return bool(self._queue) or self._playout.lead_s(self._clock.now_s()) > 0
+
+    @property
+    def has_speech(self) -> bool:
+        """Whether there is anything for the user to interrupt. What a paced transport has sent cannot be stopped."""
+        return bool(self._queue) if self.is_paced else self.is_heard
 
     def knows(self, id_: str) -> bool:
         return id_ in self._queue or id_ in self._history.ids
@@ -95,6 +115,7 @@ class Session(ABC):
         match command:
             case Speak():
                 self._speak(command, voice, checks_script, now_s)
+                self.hearing.microphone.react()
             case Recite():
                 incoming = self._new_text(self._service.style(command, voice))
                 self._passages[command.id] = Passage(command, voice, checks_script, incoming)
@@ -103,7 +124,11 @@ class Session(ABC):
             case Flush() | End() if passage := self._passages.get(command.id):
                 passage.incoming.flush(now_s, is_end=isinstance(command, End))
             case Cancel():
-                self._cancel(command, now_s)
+                self._replies.append(self._cancel(command, now_s))
+            case Listen():
+                self.hearing.listen(command)
+            case Played():
+                self._note_played(command, now_s)
             case Playback():
                 self._playout.set_wait(command.wait_ms / 1000)
             case Append() if utterance := self.unfinished(command.id):
@@ -122,15 +147,52 @@ class Session(ABC):
         elif kind is Append and (utterance := self.unfinished(id_)):
             self._fail(utterance, error)
         else:
-            self._replies.append(Refused(id_, error))
-            self._service.metrics.count_error(self._caller.transport, error.code)
+            self.announce(Refused(id_, error, "listen" if kind is Listen else None))
         self.refresh()
+
+    def announce(self, event: Event) -> None:
+        """Give the caller an event ahead of any audio."""
+        self._replies.append(event)
+        if isinstance(event, Refused):
+            self._service.metrics.count_error(self._caller.transport, event.error.code)
+        self.refresh()
+
+    def pause_speech(self) -> None:
+        """Stop the listener where it is, and send no more speech until `resume_speech` or `cancel_speech`."""
+        now_s, audible = self._clock.now_s(), self._audible()
+        playing = self._playing(audible, now_s)
+        if playing and self._playout.is_flowing:
+            self._fade = playing.outbox.fade()
+        self._playout.hold([utterance.playhead for utterance in audible], now_s)
+        self._keep_deadline()
+        self.announce(Paused(playing.id, round(1000 * self._played_s(playing, now_s))) if playing else Paused())
+
+    def resume_speech(self) -> None:
+        """End a pause, and go on from the start of the word that it cut."""
+        now_s, audible, resumed = self._clock.now_s(), self._audible(), Resumed()
+        if playing := self._playing(audible, now_s):
+            start_s = playing.word_start_s(self._played_s(playing, now_s))
+            if self.is_paced:
+                playing.rewind(start_s)
+            self._playout.place([utterance.playhead for utterance in audible], playing.playhead, start_s, now_s)
+            resumed = Resumed(playing.id, round(1000 * self._played_s(playing, now_s)))
+        self._end_pause(now_s)
+        self.announce(resumed)
+
+    def cancel_speech(self) -> None:
+        """Stop everything because the user has spoken."""
+        now_s = self._clock.now_s()
+        cancelled = self._cancel(Cancel(), now_s)
+        self._end_pause(now_s)
+        self.announce(cancelled._replace(is_by_speech=True))
 
     def take(self, max_ms: int = MAX_PACKET_MS) -> Event | bytes | None:
         """Return the next event or packet of audio, if there is one."""
         if self._fade:
             fade, self._fade = self._fade, b""
             return fade
+        if self._playout.is_held:
+            return self.take_reply()
         if not self._replies and (utterance := next(iter(self._queue.values()), None)):
             if utterance.outbox.has_packet:
                 return self._take_from(utterance, max_ms)
@@ -152,6 +214,9 @@ class Session(ABC):
         """End the session and all that it is speaking."""
         self.lifetime.end(error)
         self._passages.clear()
+        self.hearing.close()
+        if self._pause_timer:
+            self._pause_timer.cancel()
         for utterance in list(self._queue.values()):
             utterance.finish(reason, self._clock.now_s(), error if reason == "error" else None)
             utterance.outbox.discard()
@@ -199,6 +264,7 @@ class Session(ABC):
         marker = Marker(source, speak, model_rate, self._clock, partial(self._on_aligned, id_))
         outbox = outbox_for(speak, model_rate)
         marker.add_silence(outbox.delay_s)
+        outbox.can_rewind = self.is_paced
         self._queue[id_] = utterance = ServedUtterance(id_, speak, self._engine, incoming, outbox, marker)
         self._last_text, key = incoming, self._caller.account.name
         lookup = partial(service.resolve_voice, key, speak, voice, checks_script, style.earlier_language)
@@ -274,15 +340,13 @@ class Session(ABC):
         utterance.begin(job, found, self._service.cast(job.owner, speak, found), self._service.cache)
         self.refresh()
 
-    def _cancel(self, cancel: Cancel, now_s: float) -> None:
+    def _cancel(self, cancel: Cancel, now_s: float) -> Cancelled:
         for passage in self._passages.values():
             passage.is_dropped |= cancel.id in (None, passage.asked.id)
-        known = (*self._history.utterances.values(), *self._queue.values())
-        audible = [each for each in known if each.is_announced and each.playhead.stopped_at_s is None]
+        audible = self._audible()
         if cancel.id is None:
             stopped = list(dict.fromkeys([*audible, *self._queue.values()]))
-            playing = (u for u in audible if u.id in self._queue or self._playout.unplayed_s(u.playhead, now_s))
-            subject = next(playing, None)
+            subject = self._playing(audible, now_s)
         else:
             subject = self._queue.get(cancel.id) or self._history.utterances.get(cancel.id)
             stopped = [subject] if subject else []
@@ -290,7 +354,37 @@ class Session(ABC):
             self._interrupt(utterance, now_s)
         lead_s = self._playout.close_up([utterance.playhead for utterance in audible], now_s)
         self._engine.reset_clock(self._deadline_clock, lead_s + self._held_s())
-        self._replies.append(subject.cancelled_event(cancel.played_ms) if subject else Cancelled(cancel.id))
+        return subject.cancelled_event(cancel.played_ms) if subject else Cancelled(cancel.id)
+
+    def _audible(self) -> list[ServedUtterance]:
+        """Return the utterances that have begun and were not interrupted, in the order of playing."""
+        known = (*self._history.utterances.values(), *self._queue.values())
+        return [each for each in known if each.is_announced and each.playhead.stopped_at_s is None]
+
+    def _playing(self, audible: list[ServedUtterance], now_s: float) -> ServedUtterance | None:
+        return next((u for u in audible if u.id in self._queue or self._playout.unplayed_s(u.playhead, now_s)), None)
+
+    def _played_s(self, utterance: ServedUtterance, now_s: float) -> float:
+        return utterance.playhead.sent_s - self._playout.unplayed_s(utterance.playhead, now_s)
+
+    def _note_played(self, played: Played, now_s: float) -> None:
+        playheads = {utterance.id: utterance.playhead for utterance in self._audible()}
+        if self._playout.is_held and not self.is_paced and played.id in playheads:
+            self._playout.place(list(playheads.values()), playheads[played.id], played.played_ms / 1000, now_s)
+
+    def _end_pause(self, now_s: float) -> None:
+        if self._playout.is_held:
+            self._playout.release([utterance.playhead for utterance in self._audible()], now_s)
+            self._keep_deadline()
+
+    def _keep_deadline(self) -> None:
+        """Correct the engine's clock, which runs on through a pause. Do so again and again until the pause ends."""
+        if self._pause_timer:
+            self._pause_timer.cancel()
+        lead_s = self._playout.lead_s(self._clock.now_s()) + self._held_s() - self._playout.reserve_s
+        self._engine.reset_clock(self._deadline_clock, lead_s)
+        if self._playout.is_held:
+            self._pause_timer = self._clock.call_later(_PAUSED_DEADLINE_S, self._keep_deadline)
 
     def _interrupt(self, utterance: ServedUtterance, now_s: float) -> None:
         """Stop an utterance where its listener is now, whether or not all of it has been made."""
@@ -331,8 +425,8 @@ class Session(ABC):
         if self._text_timer:
             self._text_timer.cancel()
         now_s = self._clock.now_s()
-        is_midway = any(passage.is_admitted for passage in self._passages.values())
-        self.lifetime.update(bool(self._queue), is_midway, self._playout.clock.lead_s(now_s))
+        is_midway = self._playout.is_held or any(passage.is_admitted for passage in self._passages.values())
+        self.lifetime.update(bool(self._queue), is_midway, self._playout.lead_s(now_s))
         unread_s = 0.0
         for utterance in self._queue.values():
             if not utterance.is_finished:
@@ -368,7 +462,7 @@ class Session(ABC):
             incoming.has_stalled = True
             self.refresh()
 
-        lead_s = self._playout.clock.lead_s(now_s) + self._held_s()
+        lead_s = self._playout.lead_s(now_s) + self._held_s()
         stall_in_s = max(incoming.came_at_s + self._service.stall_s - now_s, lead_s - _STALL_LEAD_S)
         self._text_timer = self._clock.call_later(min(stall_in_s, self._limits.text_timeout_s), stall)
 
@@ -379,6 +473,7 @@ class Session(ABC):
 
     def _retire(self, utterance: ServedUtterance) -> None:
         del self._queue[utterance.id]
+        utterance.outbox.discard()  # It may have kept audio for rewinding.
         self._history.add(utterance.id, utterance)
         self._report_done(utterance.done_event(), utterance)
 

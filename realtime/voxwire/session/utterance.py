@@ -21,7 +21,7 @@ from voxwire.session.commands import Speak
 from voxwire.session.events import Cancelled, Done, Marks
 from voxwire.session.incoming import IncomingText
 from voxwire.session.marker import Marker
-from voxwire.session.outbox import Outbox
+from voxwire.session.outbox import MAX_REWIND_S, Outbox
 from voxwire.session.playout import Playhead, Playout
 from voxwire.text.segments import Segment
 
@@ -231,6 +231,15 @@ class ServedUtterance:
         if self.outbox.made_s and played_s >= self.outbox.made_s - 1e-3 and is_whole:
             played_s = math.inf
         return self.text[: self._marker.heard_chars(played_s)]
+
+    def word_start_s(self, played_s: float) -> float:
+        """Return where to go on from after a pause at `played_s`."""
+        return max(self._marker.word_start_s(played_s), played_s - MAX_REWIND_S)
+
+    def rewind(self, to_s: float) -> None:
+        """Have a paced transport take the audio again from that time on."""
+        self.outbox.rewind(to_s)
+        self.playhead.sent_s = self.outbox.taken_s
 
     def take_audio(self, max_ms: int, playout: Playout, now_s: float) -> bytes:
         had_text = self._resumed_by_text_at_s < playout.clock.dry_at_s - _LATE_TEXT_S

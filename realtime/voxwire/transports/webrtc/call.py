@@ -17,6 +17,7 @@ from aiortc import (
     RTCRtpSender,
     RTCSessionDescription,
 )
+from aiortc.sdp import SessionDescription
 
 from voxwire.access.accounts import Caller
 from voxwire.audio.pcm import FRAME_MS
@@ -27,6 +28,7 @@ from voxwire.session.driver import AsyncSession
 from voxwire.session.service import Service
 from voxwire.transports.webrtc.ice import Sockets
 from voxwire.transports.webrtc.ice_servers import ice_servers
+from voxwire.transports.webrtc.receiver import MICROPHONE_RATE, MicrophoneReceiver
 from voxwire.transports.webrtc.sctp import guard_data_channels
 from voxwire.transports.webrtc.track import SpeechTrack
 from voxwire.transports.websocket import error_event
@@ -58,6 +60,9 @@ class Controller(Protocol):
 
     def send(self, event: str) -> None: ...
 
+    def forward(self, pcm: bytes) -> None:
+        """Take some of the call's microphone."""
+
     def close(self) -> None: ...
 
 
@@ -78,6 +83,7 @@ class Call:
         self._conversation = dialect(service, self._session)
         self.ready, self.account = self._conversation.greeting, caller.account
         self.intake, self._packets = self._session.intake, Allowance(service.throttle)
+        self._microphone_packets = Allowance(service.throttle)
         self._controllers: list[Controller] = []
         servers = [RTCIceServer(it.url, it.username, it.credential) for it in ice_servers(config, time.time())]
         self._peer = RTCPeerConnection(RTCConfiguration(iceServers=servers))  # An empty list, or aiortc asks Google.
@@ -94,6 +100,10 @@ class Call:
             codecs = RTCRtpSender.getCapabilities("audio").codecs
             audio.setCodecPreferences([codec for codec in codecs if codec.mimeType == "audio/opus"])
             await self._peer.setRemoteDescription(RTCSessionDescription(offer, "offer"))
+            if next(m for m in SessionDescription.parse(offer).media if m.kind == "audio").direction == "sendrecv":
+                audio.direction = "sendrecv"
+                self._session.hearing.open_track(MICROPHONE_RATE, self._forward)
+                MicrophoneReceiver(self._session.hearing.hear, self._microphone_packets).install(audio.receiver)
             for other in self._peer.getTransceivers():
                 if other is not audio and not other.stopped:
                     other.direction = "inactive"  # Video that nobody reads would pile up.
@@ -183,6 +193,10 @@ class Call:
             self._broadcast(output)
         return output or b""
 
+    def _forward(self, pcm: bytes) -> None:
+        for controller in list(self._controllers):
+            controller.forward(pcm)
+
     def _send_replies(self) -> None:
         while reply := self._conversation.take_reply():
             self._broadcast(reply)
@@ -205,6 +219,9 @@ class _ChannelController:
             except ValueError:  # It is over the peer's own limit.
                 message = f"a {json.loads(event)['type']} event of {len(event)} bytes is too large for this channel"
                 self._channel.send(json.dumps(error_event(RequestError("too_large", message))))
+
+    def forward(self, pcm: bytes) -> None:
+        """A data channel's peer has the microphone already."""
 
     def close(self) -> None:
         self._channel.close()

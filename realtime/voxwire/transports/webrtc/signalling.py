@@ -158,14 +158,17 @@ class Signalling:
 
 class _SocketController:
     def __init__(self) -> None:
-        self.events: asyncio.Queue[str | None] = asyncio.Queue()
+        self.events: asyncio.Queue[str | bytes | None] = asyncio.Queue()
         self._is_closed = False
 
-    def send(self, event: str) -> None:
+    def send(self, event: str | bytes) -> None:
         if self.events.qsize() >= _MAX_UNSENT_EVENTS:
             self.close()
         if not self._is_closed:
             self.events.put_nowait(event)
+
+    def forward(self, pcm: bytes) -> None:
+        self.send(pcm)
 
     def close(self) -> None:
         if not self._is_closed:
