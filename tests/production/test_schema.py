@@ -23,7 +23,7 @@ async def test_schemathesis_finds_no_crash(tmp_path):
             "--phases",
             "coverage,fuzzing",
             "--exclude-path-regex",
-            "^/24k",
+            "^/24k|^/elevenlabs/v1/text-to-speech/[^/]+(/stream.*)?$",
         ]
         process = await asyncio.create_subprocess_exec(
             sys.executable,

@@ -26,12 +26,12 @@ class Keyring:
         self._by_digest = {_digest(key.secret): self._accounts[name] for name, key in keys.items()}
         self._signing = {name: hmac.digest(key.secret.encode(), b"token", "sha256") for name, key in keys.items()}
         self._anyone = None if keys else Account(DEFAULT_KEY, KeyLimits())
-        self.names = list(keys) or [DEFAULT_KEY]
+        self.names, self.has_keys = list(keys) or [DEFAULT_KEY], bool(keys)
         for name in (name for name, key in keys.items() if len(key.secret) < _SAFE_SECRET_CHARS):
             _log.warning("the key %s is short enough to be guessed; make one with: openssl rand -hex 24", name)
 
     def identify(self, bearer: str | None, url_token: str | None) -> tuple[Account, bool]:
-        """Return the account, and whether its key was sent. A key is never taken from a URL, which may be logged."""
+        """Return the account, and whether its key was sent. `url_token` is never a key, as URLs may be logged."""
         if self._anyone:
             return self._anyone, True
         if bearer and (account := self._by_digest.get(_digest(bearer))):

@@ -17,6 +17,9 @@ from voxwire.backends.catalog import load_backend
 from voxwire.base.errors import RequestError
 from voxwire.base.shares import Pool
 from voxwire.config import Config
+from voxwire.dialects.cartesia.routes import CARTESIA
+from voxwire.dialects.elevenlabs.routes import ELEVENLABS
+from voxwire.dialects.leniency import Leniency
 from voxwire.dialects.native import NativeConversation, serve_stream
 from voxwire.dialects.openai.routes import api_routes
 from voxwire.dialects.wyoming.conversation import TRANSPORT, WyomingDialect
@@ -24,6 +27,7 @@ from voxwire.runtime.runtime import Loader, Runtime
 from voxwire.server.authentication import AuthMiddleware, token_route
 from voxwire.server.call_load import CallLoad
 from voxwire.server.collector import collect_after_sessions
+from voxwire.server.hosted import with_hosted_apis
 from voxwire.server.openapi import openapi_route
 from voxwire.server.origins import with_origin_checks
 from voxwire.server.page import page_routes
@@ -33,6 +37,8 @@ from voxwire.session.service import Service
 from voxwire.transports.http import refusal
 from voxwire.transports.tcp import TcpServer
 from voxwire.transports.webrtc.signalling import Signalling
+
+_HOSTED_APIS = ELEVENLABS, CARTESIA
 
 
 class Application:
@@ -54,10 +60,11 @@ class Application:
         self.send_timeout_s = 2 * config.engine.read_timeout_s
         self._webrtc = Signalling(config, self._admit_call, NativeConversation, self.send_timeout_s, call_prefix)
         self._call_load = CallLoad(lambda: len(self._webrtc.calls), config.engine.max_load, self._count_microphones)
-        page = page_routes()
+        page, leniency = page_routes(), Leniency(config.voices.unknown == "error")
         self.routes = [
             *status_routes(self._get_service, lambda: len(self._webrtc.calls), collect or self._own_metrics),
-            *api_routes(self._get_service, config, self.send_timeout_s),
+            *api_routes(self._get_service, leniency, self.send_timeout_s),
+            *(route for api in _HOSTED_APIS for route in api.routes(self._get_service, leniency, self.send_timeout_s)),
             token_route(self._keyring),
             WebSocketRoute("/v1/stream", partial(serve_stream, self._get_service, self.send_timeout_s)),
             *self._webrtc.routes,
@@ -68,8 +75,9 @@ class Application:
         routed = Starlette(routes=self.routes, exception_handlers=handlers)
         open_paths = {"/health", "/openapi.json", *(route.path for route in page)}
         connections = Pool(config.limits.max_connections, len(self._keyring.names), "connections are open")
-        authenticated = AuthMiddleware(routed, self._keyring, open_paths, connections)
-        self.asgi = with_request_log(with_origin_checks(authenticated, config), self.metrics)
+        authenticated = AuthMiddleware(routed, self._keyring, open_paths, connections, config.limits)
+        checked = with_hosted_apis(with_origin_checks(authenticated, config), _HOSTED_APIS)
+        self.asgi = with_request_log(checked, self.metrics)
         admit = partial(_admit_wyoming, self._keyring.account(config.wyoming.key), connections)
         wyoming = WyomingDialect(config, self._get_service, admit, self.metrics, self.throttle, self.send_timeout_s)
         self.wyoming = TcpServer(wyoming.serve, self.throttle, config.limits, self.send_timeout_s)

@@ -7,7 +7,7 @@ from pydantic import Field
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
-from starlette.websockets import WebSocket
+from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from voxwire.access.accounts import Account, Caller
 from voxwire.access.keyring import Keyring
@@ -15,6 +15,8 @@ from voxwire.base.bounded_json import json_object
 from voxwire.base.errors import RequestError
 from voxwire.base.shares import Pool
 from voxwire.base.validation import Strict, parse
+from voxwire.config import LimitsConfig
+from voxwire.server.hosted import Vestibule, accepted, awaits_key
 from voxwire.server.request_log import transport_of
 from voxwire.transports.http import JSON, DescribedRoute, Operation, error_response, read_body
 from voxwire.transports.websocket import refuse
@@ -26,20 +28,23 @@ _MAX_TOKEN_REQUEST_BYTES = 1024
 class AuthMiddleware:
     """Identifies each request's caller, and puts it in the scope. On an open path it is None without a valid key."""
 
-    def __init__(self, app: ASGIApp, keyring: Keyring, open_paths: Collection[str], connections: Pool) -> None:
+    def __init__(
+        self, app: ASGIApp, keyring: Keyring, open_paths: Collection[str], connections: Pool, limits: LimitsConfig
+    ) -> None:
         self._app, self._keyring, self._open_paths, self._connections = app, keyring, open_paths, connections
+        self._vestibule = Vestibule(limits)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with contextlib.ExitStack() as held:
             try:
+                if self._keyring.has_keys and awaits_key(scope):
+                    receive, send = await accepted(receive, send)
+                    receive = await self._vestibule.take_key(scope, receive)
                 receive = self._admit(scope, receive, held)
             except RequestError as error:
-                if scope["type"] == "http":
-                    await error_response(error)(scope, receive, send)
-                else:
-                    socket = WebSocket(scope, receive, send)
-                    await socket.accept()  # A browser cannot read why a handshake failed.
-                    await refuse(socket, error)
+                await _turn_away(error, scope, receive, send)
+            except WebSocketDisconnect:
+                pass
             else:
                 await self._app(scope, receive, send)
 
@@ -63,8 +68,21 @@ class AuthMiddleware:
         connection = HTTPConnection(scope)
         scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
         url_token = connection.query_params.get("token") if scope["type"] == "websocket" else None
-        account, has_key = self._keyring.identify(bearer.strip() if scheme.lower() == "bearer" else None, url_token)
+        secret = scope.pop("hosted_key", None) or (bearer.strip() if scheme.lower() == "bearer" else None)
+        if (api := scope.get("hosted_api")) and self._keyring.has_keys and not (secret or url_token):
+            raise RequestError("unauthorized", f"this server needs one of its own API keys, in {api.key_header}")
+        account, has_key = self._keyring.identify(secret, url_token)
         return Caller(account, scope["request_id"], transport_of(scope), has_key)
+
+
+async def _turn_away(error: RequestError, scope: Scope, receive: Receive, send: Send) -> None:
+    form, extensions = scope.get("error_form"), scope.get("extensions") or ()
+    if scope["type"] == "http" or (form and form.refuses_handshakes and "websocket.http.response" in extensions):
+        await error_response(error)(scope, receive, send)
+    else:
+        socket = WebSocket(scope, receive, send)
+        await socket.accept()  # A browser cannot read why a handshake failed.
+        await refuse(socket, error)
 
 
 def _counting_bytes(receive: Receive, account: Account, held: contextlib.ExitStack) -> Receive:

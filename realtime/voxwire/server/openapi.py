@@ -1,5 +1,6 @@
 """Serves `GET /openapi.json`, which is made from the description that each HTTP route carries."""
 
+import re
 from collections.abc import Iterable
 
 from pydantic.json_schema import models_json_schema
@@ -32,21 +33,21 @@ def _openapi(operations: list[Operation]) -> JsonObject:
     for op in operations:
         paths.setdefault(op.path, {})[op.method.lower()] = _described(op)
     info = {"title": "voxwire", "version": __version__, "description": "The WebSockets are described in the manual."}
-    components = {"schemas": schemas["$defs"], "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}}
+    schemes = {name: {"type": "apiKey", "in": "header", "name": name} for op in operations if (name := op.key_header)}
+    schemes["key"] = {"type": "http", "scheme": "bearer"}
+    components = {"schemas": schemas["$defs"], "securitySchemes": schemes}
     return {"openapi": "3.1.0", "info": info, "paths": paths, "components": components}
 
 
 def _described(op: Operation) -> JsonObject:
     answer = {"description": "Success", "content": {kind: {} for kind in op.gives}}
-    failure = {"description": "{error: {message, type, param, code}, message}", "content": {JSON: {}}}
+    failure = {"description": op.failure, "content": {JSON: {}}}
     described: JsonObject = {"summary": op.summary, "responses": {str(op.status): answer, "default": failure}}
     if op.needs_key:
-        described["security"] = [{"key": []}]
-    if op.query:
-        described["parameters"] = [{"name": name, "in": "query", "schema": {"type": "string"}} for name in op.query]
-    if op.path.endswith("}"):
-        name = op.path[op.path.index("{") + 1 : -1]
-        described["parameters"] = [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}}]
+        described["security"] = [{scheme: []} for scheme in ("key", op.key_header) if scheme]
+    parameters = [{"name": name, "in": "path", "required": True} for name in re.findall(r"{(\w+)}", op.path)]
+    if parameters := [*parameters, *({"name": name, "in": "query"} for name in op.query)]:
+        described["parameters"] = [parameter | {"schema": {"type": "string"}} for parameter in parameters]
     if op.takes:
         schemas = {kind: {"$ref": _REF.format(model=it.__name__)} if it else {} for kind, it in op.takes.items()}
         described["requestBody"] = {"required": True, "content": {kind: {"schema": schemas[kind]} for kind in schemas}}

@@ -18,7 +18,7 @@ from voxwire.transports.http import forbid
 _THIS_MACHINE = r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?"
 _READABLE = (
     "Location Link Retry-After X-Request-Id X-Sample-Rate X-First-Packet-Ms X-Voice X-Ignored X-Finish-Reason "
-    "ETag Accept-Patch X-Word-Timestamps X-Word-Timestamps-Omitted X-AI-Generated X-Warning"
+    "ETag Accept-Patch X-Word-Timestamps X-Word-Timestamps-Omitted X-AI-Generated X-Warning Request-Id"
 ).split()
 
 

@@ -452,7 +452,7 @@ class Session(ABC):
         """An utterance that is out of text first speaks what it holds, and fails if still no more comes."""
         if utterance.incoming.has_stalled:
             timeout_s = self._limits.text_timeout_s
-            error = RequestError("timeout", f"no text came for {timeout_s:g} s: send append, or end")
+            error = RequestError("timeout", f"no text came for {timeout_s:g} s: send more, or end the text")
             self._text_timer = self._clock.call_later(since_s + timeout_s - now_s, self._resume, utterance, error)
         else:
             self._await_stall(utterance.incoming, now_s)

@@ -52,6 +52,8 @@ class Operation:
     status: int = 200
     query: tuple[str, ...] = ()
     needs_key: bool = True
+    key_header: str | None = None  # one that may hold the key, beside `Authorization`
+    failure: str = "{error: {message, type, param, code}, message}"
 
 
 class DescribedRoute(Route):
@@ -74,6 +76,10 @@ def error_body(error: RequestError) -> JsonObject:
     return {"error": detail, "message": error.message.replace("<", "‹").replace(">", "›")}
 
 
+def status_of(error: RequestError) -> int:
+    return _STATUS[error.code]
+
+
 def error_response(error: RequestError, status: int | None = None) -> JSONResponse:
     return _Refusal(error, status or _STATUS[error.code])
 
@@ -81,7 +87,7 @@ def error_response(error: RequestError, status: int | None = None) -> JSONRespon
 class _Refusal(JSONResponse):
     def __init__(self, error: RequestError, status: int) -> None:
         super().__init__(error_body(error), status)
-        self._code = None if isinstance(error, UtteranceFailed) else error.code
+        self._error, self._code = error, None if isinstance(error, UtteranceFailed) else error.code
         if error.retry_after_s:
             self.headers["Retry-After"] = str(error.retry_after_s)
         if status == 401:
@@ -92,6 +98,10 @@ class _Refusal(JSONResponse):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["refused_as"] = self._code
+        if form := scope.get("error_form"):
+            self.status_code, body = form.response(self._error, self.status_code, scope)
+            self.body = self.render(body)
+            self.headers["Content-Length"] = str(len(self.body))
         await super().__call__(scope, receive, send)
 
 

@@ -16,6 +16,7 @@ from voxwire.base.threads import race
 _POLICY_VIOLATION = 1008
 _CLOSE_CODES = {"overloaded": 1013, "rate_limited": 1013, "internal": 1011, "timeout": 1000}
 _DISMISS_TIMEOUT_S = 5
+_MAX_REASON_BYTES = 123
 
 
 def error_fields(error: RequestError) -> JsonObject:
@@ -38,8 +39,15 @@ async def dismiss(socket: WebSocket, reason: RequestError) -> None:
     """Tell the client why, and close its socket."""
     with contextlib.suppress(WebSocketDisconnect, TimeoutError):
         async with asyncio.timeout(_DISMISS_TIMEOUT_S):
-            await socket.send_text(json.dumps(error_event(reason)))
-            await socket.close(_CLOSE_CODES.get(reason.code, _POLICY_VIOLATION))
+            form = socket.scope.get("error_form")
+            await socket.send_text(json.dumps(form.event(reason, socket.scope) if form else error_event(reason)))
+            # Some hosted services' clients show only the close frame's reason.
+            words = reason.message.encode(errors="replace")[:_MAX_REASON_BYTES].decode(errors="ignore")
+            await socket.close(close_code(reason), words if form else None)
+
+
+def close_code(reason: RequestError) -> int:
+    return _CLOSE_CODES.get(reason.code, _POLICY_VIOLATION)
 
 
 async def converse(

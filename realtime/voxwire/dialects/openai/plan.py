@@ -1,6 +1,5 @@
 """Works out how to serve a speech request: its voice, its session options, and which of its fields have no effect."""
 
-import logging
 import math
 import time
 from collections.abc import Callable, Collection
@@ -13,16 +12,14 @@ from voxwire.audio.codecs import TELEPHONE_CODECS, TELEPHONE_RATE
 from voxwire.audio.encode import rate_for
 from voxwire.backends.base import Voice
 from voxwire.base.bounded_json import JsonObject
-from voxwire.base.errors import RequestError, quoted
+from voxwire.base.errors import RequestError
+from voxwire.dialects.leniency import Leniency
 from voxwire.dialects.openai.requests import ExtraParams, SpeechItem, SpeechSettings
 from voxwire.session.service import Service
 from voxwire.text.description import MAX_DESCRIPTION_CHARS, leading_description
 from voxwire.text.surrogates import SurrogateJoiner
 from voxwire.voices.choice import speaks
 
-_log = logging.getLogger(__name__)
-
-_MAX_LOGGED_NAMES = 1000  # Past this, further unknown voices are not logged.
 _MAX_NAMES, _MAX_NAME_CHARS = 32, 64  # The names of ignored fields are the caller's own text, and go into a header.
 
 
@@ -83,8 +80,7 @@ class Context:
     get_service: Callable[[], Service]
     sample_rate: int  # unless a request names one
     send_timeout_s: float
-    refuses_unknown_voices: bool
-    logged_names: set[str]  # of unknown voices, so that each is logged once
+    leniency: Leniency
 
     async def plan(self, service: Service, caller: Caller, asked: SpeechSettings, voice: Voice | None = None) -> Plan:
         return Plan(service, asked, voice or await self.voice(service, caller, asked), self.sample_rate)
@@ -111,16 +107,8 @@ class Context:
         if asked.ref_text:
             raise RequestError("invalid_request", "ref_text needs the ref_audio that it transcribes", "ref_text")
         language = service.language_for(asked.language)
-        if self.refuses_unknown_voices:
-            return await service.voices.get(key, asked.voice, language)
-        if voice := await service.voices.find(key, asked.voice, language):
-            return voice
-        if asked.voice not in self.logged_names and len(self.logged_names) < _MAX_LOGGED_NAMES:
-            self.logged_names.add(asked.voice)
-            _log.warning(
-                "there is no voice %s, so the default speaks; voices.aliases can choose another", quoted(asked.voice)
-            )
-        return await service.voices.get(key, "default", language)
+        voice = await self.leniency.find_voice(service, key, asked.voice, language)
+        return voice or await service.voices.get(key, "default", language)
 
 
 def _check_length(instructions: str | None, what: str) -> None:

@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute, WebSocketRoute
 from starlette.types import ASGIApp
 
 from voxwire.audio.encode import MEDIA_TYPES
-from voxwire.config import Config
+from voxwire.dialects.leniency import Leniency
 from voxwire.dialects.openai.batch import create_batch
 from voxwire.dialects.openai.plan import Context
 from voxwire.dialects.openai.requests import BatchRequest, SpeechRequest, TextRequest
@@ -44,10 +44,10 @@ _API: list[tuple[Callable[[Context, Request], Awaitable[ASGIApp]], Operation]] =
 ]
 
 
-def api_routes(get_service: Callable[[], Service], config: Config, send_timeout_s: float) -> list[BaseRoute]:
-    routes, logged_names = list[BaseRoute](), set[str]()
+def api_routes(get_service: Callable[[], Service], leniency: Leniency, send_timeout_s: float) -> list[BaseRoute]:
+    routes = list[BaseRoute]()
     for prefix, sample_rate in _RATE_OF_PREFIX.items():
-        at_rate = Context(get_service, sample_rate, send_timeout_s, config.voices.unknown == "error", logged_names)
+        at_rate = Context(get_service, sample_rate, send_timeout_s, leniency)
         for handler, operation in _API:
             routes.append(DescribedRoute(partial(handler, at_rate), replace(operation, path=prefix + operation.path)))
         routes.append(WebSocketRoute(f"{prefix}/audio/speech/stream", partial(serve_socket, at_rate)))

@@ -22,6 +22,7 @@ from voxwire.base.threads import race
 from voxwire.base.throttle import Allowance, Throttle
 from voxwire.base.validation import parse
 from voxwire.config import Config
+from voxwire.dialects.leniency import Leniency
 from voxwire.dialects.openai.plan import Context
 from voxwire.dialects.openai.requests import SpeechSettings
 from voxwire.dialects.wyoming.framing import WyomingEvent, encode_event, read_event
@@ -85,7 +86,7 @@ class WyomingDialect:
         """`admit` holds a place among the server's connections, or raises the reason why there is none."""
         self._config, self._admit, self._metrics, self._throttle = config, admit, metrics, throttle
         self._context = Context(
-            get_service, DEFAULT_SAMPLE_RATE, send_timeout_s, config.voices.unknown == "error", set()
+            get_service, DEFAULT_SAMPLE_RATE, send_timeout_s, Leniency(config.voices.unknown == "error")
         )
 
     async def serve(self, connection: TcpConnection, on_first_event: Callable[[], None]) -> None:

@@ -1,0 +1,1 @@
+"""Serves the text-to-speech API of Cartesia, under `/cartesia`."""

@@ -1,0 +1,1 @@
+"""What the dialects of hosted services, ElevenLabs and Cartesia, have in common."""

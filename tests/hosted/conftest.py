@@ -1,0 +1,3 @@
+from tests.production.conftest import tls
+
+__all__ = ["tls"]
