@@ -27,9 +27,9 @@ export class FaceTrack {
     return Object.fromEntries(this.#names.map((name, at) => [name, weight(name, at)]));
   }
 
-  /** Drops the frames that are well before that time. */
+  /** Drops the frames from before that time. */
   forget(ms) {
-    const count = Math.min(Math.floor((ms / 1000 - 1) * this.#fps) - this.#first, this.#frames.length - 1);
+    const count = Math.min(Math.floor((ms / 1000) * this.#fps) - this.#first, this.#frames.length - 1);
     if (count < this.#fps) return;
     this.#frames.splice(0, count);
     this.#first += count;

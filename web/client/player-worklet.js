@@ -1,14 +1,21 @@
 // Plays queued samples back to back on the audio thread, and reports when each stretch starts and stops.
-// A bundled client of any version loads this file from the server, so its messages must stay as they are.
+// A bundled client of any version loads this file from the server, so its messages may only gain fields.
 
-const PREBUFFER_FRAMES = 0.05 * sampleRate;
-const FADE_FRAMES = 0.01 * sampleRate;
+const FIXED_WAIT_FRAMES = 0.05 * sampleRate; // for a client whose packets name no wait
+const FADE_FRAMES = Math.round(0.01 * sampleRate);
+const EDGE_FRAMES = Math.round(0.001 * sampleRate);
+const AUDIBLE_LEVEL = 0.005;
 
 class Player extends AudioWorkletProcessor {
-  #queue = []; // of {id, offset, samples}
+  #queue = []; // of {id, offset, samples, waitFrames}
   #fade = new Float32Array(0);
   #playing = null; // the {id, offset} of the next sample, while there is no gap
   #resumeAt = 0;
+  #unbrokenFrames = 0;
+  #endsInSound = false; // of the latest packet
+  // The {id, frame} where the audio ran out in the middle of a sound. A gap in silence, as when the next sentence has
+  // yet to be written, is no underrun.
+  #cut = null;
 
   constructor() {
     super();
@@ -21,20 +28,29 @@ class Player extends AudioWorkletProcessor {
     this.#fade = this.#fade.subarray(filled);
     while (filled < output.length && this.#queue.length && currentFrame >= this.#resumeAt) {
       const { id, offset } = this.#queue[0];
-      if (this.#playing?.id !== id) this.port.postMessage({ id, offset, frame: currentFrame + filled });
+      if (this.#playing?.id !== id) this.#reportStart(id, offset, currentFrame + filled);
       const count = this.#read(output.subarray(filled));
       this.#playing = { id, offset: offset + count };
+      this.#unbrokenFrames += count;
       filled += count;
     }
     if (filled < output.length && this.#playing) {
-      this.port.postMessage(this.#playing);
+      this.port.postMessage({ ...this.#playing, unbrokenFrames: this.#unbrokenFrames });
+      this.#cut = this.#endsInSound ? { id: this.#playing.id, frame: currentFrame + filled } : null;
+      this.#unbrokenFrames = 0;
       this.#playing = null;
     }
     return true;
   }
 
+  #reportStart(id, offset, frame) {
+    this.port.postMessage({ id, offset, frame, gapFrames: this.#cut?.id === id ? frame - this.#cut.frame : 0 });
+    this.#cut = null;
+  }
+
   #add(packet) {
-    if (!this.#playing && !this.#queue.length) this.#resumeAt = currentFrame + PREBUFFER_FRAMES;
+    if (!this.#playing && !this.#queue.length) this.#resumeAt = currentFrame + (packet.waitFrames ?? FIXED_WAIT_FRAMES);
+    this.#endsInSound = packet.samples.subarray(-EDGE_FRAMES).some((sample) => Math.abs(sample) > AUDIBLE_LEVEL);
     this.#queue.push(packet);
   }
 
@@ -56,7 +72,7 @@ class Player extends AudioWorkletProcessor {
       this.#fade = tail.map((sample, index) => sample * (1 - index / tail.length));
     }
     this.#queue = [];
-    this.#playing = null;
+    this.#playing = this.#cut = null;
   }
 }
 

@@ -1,33 +1,41 @@
 // Plays a WebSocket's packets, and tells the playhead when each is heard.
 
-import { VoxwireError, whyUnreachable } from "./error.js";
+import { SAMPLE_RATE, toFloats, toMs } from "./pcm.js";
+import { Resampler } from "./resampler.js";
+import { loadWorklet } from "./worklets.js";
 
-export const SAMPLE_RATE = 48000;
-
-export async function openPlayer({ base, context, signal, playhead }) {
-  if (!context.audioWorklet) {
-    throw new VoxwireError(
-      "unsupported",
-      "Browsers play WebSocket audio only on HTTPS or localhost. Open the page there, or use WebRTC.",
-    );
-  }
-  await loadWorklet(context.audioWorklet, base, signal);
-  signal.throwIfAborted();
+export async function openPlayer({ base, context, signal, playhead, wait, emit }) {
+  await loadWorklet("player", { base, context, signal });
   const output = new AudioWorkletNode(context, "voxwire-player", { numberOfInputs: 0, outputChannelCount: [1] });
   output.connect(context.destination);
-  output.port.onmessage = ({ data: { id, offset, frame } }) => {
-    if (frame === undefined) playhead.pause(id, toMs(offset));
-    else playhead.play(id, toMs(offset), heardAtMs(context, frame / SAMPLE_RATE));
+  // The worklet counts in frames of the context, which may run at the device's rate.
+  const resampler = new Resampler(SAMPLE_RATE, context.sampleRate);
+  const msOf = (frames) => (1000 * frames) / context.sampleRate;
+  const framesOf = (ms) => Math.round((context.sampleRate * ms) / 1000);
+  let isStopped = false;
+
+  output.port.onmessage = ({ data: { id, offset, frame, gapFrames, unbrokenFrames } }) => {
+    if (isStopped) return; // The worklet sent this before it was told to stop.
+    if (frame === undefined) playhead.pause(id, msOf(offset));
+    else playhead.play(id, msOf(offset), heardAtMs(context, frame / context.sampleRate));
+    if (unbrokenFrames) wait.noteUnbroken(msOf(unbrokenFrames));
+    if (!gapFrames) return;
+    wait.noteUnderrun(msOf(gapFrames));
+    emit("underrun", { id, gap_ms: Math.round(msOf(gapFrames)), wait_ms: wait.ms });
   };
   return {
     output,
     add({ id, offset }, pcm) {
-      const samples = Float32Array.from(pcm, (sample) => sample / 32768);
-      output.port.postMessage({ id, offset, samples }, [samples.buffer]);
+      isStopped = false;
+      const samples = resampler.push(toFloats(pcm));
+      const packet = { id, offset: framesOf(toMs(offset)), samples, waitFrames: framesOf(wait.ms) };
+      output.port.postMessage(packet, [samples.buffer]);
     },
     /** Returns when the sound will end: what the worklet has already rendered will still be heard. */
     stop() {
+      isStopped = true;
       output.port.postMessage("stop");
+      resampler.reset();
       return heardAtMs(context, context.currentTime);
     },
   };
@@ -48,23 +56,6 @@ export function silentPlayer({ playhead, latencyMs = () => 0 }) {
     },
     stop: () => (endsAtMs = performance.now()) + latencyMs(),
   };
-}
-
-/** The worklet lies beside this file. Some bundlers copy it and others do not, so a bundle asks the server first. */
-async function loadWorklet(worklet, base, signal) {
-  const fromServer = () => worklet.addModule(new URL("client/player-worklet.js", base));
-  const fromBeside = async () => worklet.addModule(new URL("player-worklet.js", import.meta.url));
-  const isBundled = !import.meta.url?.endsWith("/client/player.js");
-  try {
-    await (isBundled ? fromServer().catch(fromBeside) : fromBeside().catch(fromServer));
-  } catch {
-    const blocked = `Cannot load ${base}client/player-worklet.js. Does this page's Content-Security-Policy allow it?`;
-    throw await whyUnreachable(base, signal, blocked);
-  }
-}
-
-export function toMs(samples) {
-  return (1000 * samples) / SAMPLE_RATE;
 }
 
 /** When the loudspeaker reaches that time of the context, on the page's clock. */

@@ -2,6 +2,7 @@
 
 import { FaceTrack } from "./face.js";
 
+export const REWIND_MS = 3000; // how far back speech may go when it resumes
 const LEVEL_MS = 20;
 
 export class Playhead {
@@ -18,7 +19,7 @@ export class Playhead {
   note(event) {
     if (event.type === "start") {
       const tracks = { words: [], visemes: [], bookmarks: [], levels: [] };
-      this.#utterances.set(event.id, { ...tracks, level: -1, endMs: Infinity, began: false });
+      this.#utterances.set(event.id, { ...tracks, viseme: 0, level: -1, heardMs: 0, endMs: Infinity, began: false });
     }
     const utterance = this.#utterances.get(event.id);
     if (!utterance) return;
@@ -30,18 +31,47 @@ export class Playhead {
       if (event.frames) (utterance.face ??= new FaceTrack()).add(event.frames);
     } else if (event.type === "done") {
       utterance.endMs = event.audio_ms;
+      // What was cancelled while it stood still will never reach its end.
+      const run = this.#runs.findLast((run) => run.id === event.id);
+      if (event.reason === "cancelled" && run?.isHeld) utterance.endMs = Math.min(event.audio_ms, run.toMs);
     }
   }
 
+  /** Whether that utterance has started to arrive, and has yet to be heard to its end. */
+  has(id) {
+    return this.#utterances.has(id);
+  }
+
   play(id, fromMs, atMs) {
+    const utterance = this.#utterances.get(id);
+    if (!utterance) return;
     this.pause(id, fromMs);
-    if (this.#utterances.has(id)) this.#runs.push({ id, fromMs, atMs, toMs: Infinity });
+    this.#runs.push({ id, fromMs, atMs, toMs: Infinity });
+    if (fromMs >= utterance.heardMs) return;
+    // The lips say a repeated word again. Its `word` event does not come twice, or captions would stutter.
+    utterance.viseme = utterance.visemes.findLastIndex((mark) => mark.start_ms < fromMs) + 1;
+    [utterance.level, utterance.heardMs] = [Math.floor(fromMs / LEVEL_MS), fromMs];
   }
 
   /** Its audio ran out at `toMs`, for now. */
   pause(id, toMs) {
     const run = this.#runs.findLast((run) => run.id === id);
     if (run) run.toMs = Math.min(run.toMs, toMs);
+  }
+
+  /** It was stopped at `toMs` because the user speaks, so the mouth closes there. */
+  hold(id, toMs) {
+    this.pause(id, toMs);
+    const run = this.#runs.findLast((run) => run.id === id);
+    if (run) run.isHeld = true;
+  }
+
+  /** Holds whatever is heard at that time, forgets what was to follow, and returns the position. */
+  stopAt(atMs) {
+    const position = this.position(atMs);
+    this.#runs = this.#runs.filter((run) => run.atMs <= atMs);
+    if (position) this.hold(position.id, position.ms);
+    return position;
   }
 
   /** What is being heard at that time, or was last. */
@@ -60,24 +90,27 @@ export class Playhead {
 
   tick(nowMs) {
     this.#lastFace = this.#faceHeard(nowMs) ?? this.#lastFace;
-    this.#lastFace?.track.forget(this.#lastFace.ms);
+    this.#lastFace?.track.forget(this.#lastFace.ms - REWIND_MS);
     for (const run of this.#runs.filter((run) => run.atMs <= nowMs)) {
       const utterance = this.#utterances.get(run.id);
       if (!utterance) continue;
       const ms = this.#reached(run, nowMs);
       const { id } = run;
-      if (!utterance.began) this.#emit("began", { id });
-      utterance.began = true;
+      if (!utterance.began) this.#emit("began", { id, atMs: run.atMs });
+      [utterance.began, utterance.heardMs] = [true, ms];
       // A mark at the very end of a run belongs to the audio after the gap.
       const isOver = ms >= utterance.endMs - 1; // A bookmark may stand after the last word.
       while (utterance.bookmarks[0]?.at_ms < (isOver ? Infinity : ms)) {
         this.#emit("bookmark", { id, ...utterance.bookmarks.shift() });
       }
       while (utterance.words[0]?.start_ms < ms) this.#emit("word", { id, ...utterance.words.shift() });
-      while (utterance.visemes[0]?.start_ms < ms) this.#emit("viseme", { id, ...utterance.visemes.shift() });
+      while (utterance.visemes[utterance.viseme]?.start_ms < ms) {
+        this.#emit("viseme", { id, ...utterance.visemes[utterance.viseme++] });
+      }
       const level = Math.min(Math.floor(ms / LEVEL_MS), utterance.levels.length - 1);
       if (level > utterance.level) this.#emit("level", { id, value: utterance.levels[(utterance.level = level)] });
       if (isOver) this.#finish(id);
+      else if (run.isHeld && !run.isAtRest && ms >= run.toMs) this.#rest(run);
     }
     while (this.#runs[1]?.atMs <= nowMs) this.#runs.shift();
   }
@@ -97,6 +130,12 @@ export class Playhead {
   #reached(run, nowMs) {
     const endMs = this.#utterances.get(run.id).endMs;
     return Math.min(run.fromMs + Math.max(0, nowMs - run.atMs), run.toMs, endMs);
+  }
+
+  #rest(run) {
+    run.isAtRest = true;
+    this.#emit("viseme", { id: run.id, viseme: "sil" });
+    this.#emit("level", { id: run.id, value: 0 });
   }
 
   #finish(id) {

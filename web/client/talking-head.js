@@ -1,7 +1,8 @@
 // A player that hands audio and visemes to a TalkingHead (npm: @met4citizen/talkinghead), which plays them itself.
 
 import { VoxwireError } from "./error.js";
-import { SAMPLE_RATE, silentPlayer, toMs } from "./player.js";
+import { SAMPLE_RATE, toMs } from "./pcm.js";
+import { silentPlayer } from "./player.js";
 
 export async function openTalkingHead({ talkingHead: head, signal, playhead }) {
   if (typeof head.streamStart !== "function" || !head.armature) {

@@ -9,7 +9,8 @@ const SILENT_TICKS = 5; // of STATS_MS; the server sends a packet every 20 ms, e
 const PROBE_TIMEOUT_MS = 4000;
 const HANG_UP_TIMEOUT_MS = 1000;
 
-export async function openWebRtc({ base, token, context, signal, playhead, ifStuck, onEvent, onLost }) {
+export async function openWebRtc(options) {
+  const { base, token, context, microphone, signal, playhead, ifStuck, onEvent, onLost } = options;
   if (!globalThis.RTCPeerConnection) throw new VoxwireError("unsupported", "There is no WebRTC here. Use WebSocket.");
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
   const endpoint = new URL("v1/webrtc", base);
@@ -32,7 +33,8 @@ export async function openWebRtc({ base, token, context, signal, playhead, ifStu
     onLost(error);
   };
   signal.addEventListener("abort", hangUp);
-  const { receiver } = peer.addTransceiver("audio", { direction: "recvonly" });
+  // The microphone's track joins later, so that speech need not wait for the user's permission.
+  const { receiver, sender } = peer.addTransceiver("audio", { direction: microphone ? "sendrecv" : "recvonly" });
   const channel = peer.createDataChannel("voxwire");
   const delay = watchDelay(receiver, signal);
 
@@ -41,6 +43,8 @@ export async function openWebRtc({ base, token, context, signal, playhead, ifStu
     const event = JSON.parse(data);
     if (event.type === "playing") {
       playhead.play(event.id, event.audio_ms, performance.now() + delay.ms + 1000 * (context.outputLatency ?? 0));
+    } else if (event.type === "paused") {
+      playhead.hold(event.id, event.played_ms);
     }
     onEvent(event);
   };
@@ -92,10 +96,23 @@ export async function openWebRtc({ base, token, context, signal, playhead, ifStu
 
   return {
     callUrl,
-    output: context.createMediaStreamSource(element.srcObject),
-    send: (text) => channel.send(text),
+    output: nodeOf(element.srcObject, context, signal),
+    send: (message) => channel.send(JSON.stringify(message)),
+    sendMicrophone: (stream) => sender.replaceTrack(stream.getAudioTracks()[0]),
     interrupt: () => null, // The server stops the track, and knows what it had sent.
   };
+}
+
+/** Some versions of Firefox connect a stream only to a context that runs at the device's own rate. */
+function nodeOf(stream, context, signal) {
+  try {
+    return context.createMediaStreamSource(stream);
+  } catch (error) {
+    if (error.name !== "NotSupportedError") throw error;
+    const atDeviceRate = new AudioContext();
+    signal.addEventListener("abort", () => atDeviceRate.close());
+    return atDeviceRate.createMediaStreamSource(stream);
+  }
 }
 
 /** How long audio now waits between arriving and being played. */

@@ -4,6 +4,7 @@ import { connect } from "../voxwire.js";
 import { call } from "./api.js";
 import { animateFace } from "./face.js";
 import { authorization } from "./key.js";
+import { showListening } from "./listening.js";
 import { previewText } from "./preview.js";
 import { clearProblem, showProblem } from "./problem.js";
 import { Recording, tap } from "./recording.js";
@@ -23,7 +24,7 @@ const LOST = "The connection was lost.";
 const $ = (id) => document.getElementById(id);
 const face = animateFace($("face"));
 const transcript = new Transcript($("words"));
-let connection = null; // {transport, client: a promise}
+let connection = null; // {transport, microphone, client: a promise}
 let turn = null; // the latest press of Speak or Preview
 
 $("form").addEventListener("submit", (event) => {
@@ -47,6 +48,11 @@ $("key").addEventListener("input", () => {
   hangUp();
   watchServer();
 });
+$("listen").addEventListener("change", () => {
+  if (turn?.isLive) cutShort();
+  hangUp();
+  if ($("listen").checked) currentClient().catch(explain); // The browser asks for permission now, not in mid-speech.
+});
 // A frozen server, or a broken network, closes no socket.
 server.addEventListener("silent", () => turn?.isLive && $("problem").hidden && showProblem(NO_ANSWER));
 watchServer();
@@ -55,14 +61,13 @@ async function speak(text) {
   const previous = turn;
   const mine = begin(text);
   try {
-    const client = await clientFor($("transport").value);
+    const client = await currentClient();
     if (previous?.isLive) await client.cancel();
     if (turn !== mine || !mine.isLive) return;
     checkLength(text, client.ready.limits.max_text_chars);
-    mine.times.asked = performance.now();
-    const utterance = client.speak(mine.times.trickled ? "" : text, { ...options(), face: FACE, more: mine.times.trickled });
+    const utterance = client.speak(mine.isTrickled ? "" : text, { ...options(), face: FACE, more: mine.isTrickled });
     mine.id = utterance.id;
-    const [done] = await Promise.all([utterance.done, mine.times.trickled && trickle(text, utterance, mine)]);
+    const [done] = await Promise.all([utterance.done, mine.isTrickled && trickle(text, utterance, mine)]);
     if (turn !== mine) return;
     mine.timing = done.timing;
     showTimes();
@@ -72,13 +77,13 @@ async function speak(text) {
   } catch (error) {
     if (turn !== mine || !mine.isLive) return; // It was replaced, interrupted or cut off.
     explain(error);
-    if (mine.times.packet === undefined) finish();
+    if (!mine.hasStarted) finish();
   }
 }
 
 /** Clears all that belonged to the last turn, and returns the new one. */
 function begin(text) {
-  turn = { recording: new Recording(), times: { trickled: $("trickle").checked }, isLive: true, litUntilMs: 0 };
+  turn = { recording: new Recording(), isTrickled: $("trickle").checked, isLive: true, litUntilMs: 0 };
   if (document.activeElement === $("download")) $("speak").focus();
   $("download").disabled = true;
   $("interrupt").disabled = false;
@@ -86,7 +91,7 @@ function begin(text) {
   clearProblem();
   clearTimeline();
   transcript.reset();
-  if (!turn.times.trickled) transcript.add(text);
+  if (!turn.isTrickled) transcript.add(text);
   $("stage").scrollIntoView({ block: "nearest" });
   return turn;
 }
@@ -112,10 +117,13 @@ async function interrupt() {
   const mine = turn;
   cutShort();
   const cancelled = await (await connection?.client)?.cancel();
-  if (turn !== mine) return;
-  const { heard_text: heardText, played_ms: playedMs } = (cancelled?.id === mine.id && cancelled) || {};
+  if (turn === mine) showInterruption(cancelled);
+}
+
+function showInterruption(cancelled) {
+  const { heard_text: heardText, played_ms: playedMs } = (cancelled?.id === turn.id && cancelled) || {};
   const heard = heardText ?? "";
-  mine.heardChars = [...heard].length;
+  turn.heardChars = [...heard].length;
   cutShort(playedMs ?? 0);
   const lastWord = heard.replace(/[\s\p{Terminal_Punctuation}…]+$/u, "").split(/\s+/).at(-1);
   const quoted = [...lastWord].slice(-MAX_QUOTED_CHARS).join("");
@@ -136,14 +144,15 @@ function finish() {
   transcript.rest(turn.heardChars);
 }
 
-function clientFor(transport) {
-  if (connection?.transport !== transport) {
+function currentClient() {
+  const [transport, microphone] = [$("transport").value, $("listen").checked];
+  if (connection?.transport !== transport || connection.microphone !== microphone) {
     hangUp();
-    const mine = (connection = { transport });
+    const mine = (connection = { transport, microphone });
     const forget = () => connection === mine && (connection = null);
     const access = authorization().Authorization ? call("v1/tokens", { method: "POST" }) : Promise.resolve({});
     mine.client = access
-      .then(({ token }) => connect({ transport, token }))
+      .then(({ token }) => connect({ transport, token, microphone }))
       .then((client) => listenTo(client, forget));
     mine.client.catch(forget);
   }
@@ -158,11 +167,11 @@ function hangUp() {
 function listenTo(client, onClose) {
   const on = (type, act) => client.addEventListener(type, ({ detail }) => detail.id === turn?.id && act(detail));
   on("start", () => {
-    turn.times.packet = performance.now();
+    turn.hasStarted = true;
     turn.hasPackets = !client.callUrl;
   });
-  on("began", () => {
-    turn.times.heard = performance.now();
+  on("began", (began) => {
+    turn.began = began;
     showTimes();
   });
   on("audio", ({ pcm }) => turn.recording.add(pcm));
@@ -172,22 +181,24 @@ function listenTo(client, onClose) {
   });
   // A lost connection fires `ended` just before `close`, which must still find the turn live.
   on("ended", () => queueMicrotask(finish));
+  client.addEventListener("cancelled", ({ detail }) => detail.cause === "speech" && turn && showInterruption(detail));
+  if (client.microphone) showListening(client);
   client.addEventListener("ended", () => (face.level = 0));
   face.weights = () => client.face();
   client.addEventListener("level", ({ detail }) => (face.level = detail.value));
   client.addEventListener("close", ({ detail: error }) => {
     onClose();
-    if (!error || !turn.isLive) return;
+    if (!error || !turn?.isLive) return;
     cutShort();
     showProblem(LOST, LOST);
     watchServer();
   });
-  if (client.callUrl) tap(client.output, (pcm) => turn.isLive && turn.times.packet && turn.recording.add(pcm));
+  if (client.callUrl) tap(client.output, (pcm) => turn?.isLive && turn.hasStarted && turn.recording.add(pcm));
   return client;
 }
 
 function showTimes() {
-  if (turn.times.packet !== undefined) showTimeline(turn.times, turn.timing);
+  if (turn.began) showTimeline(turn);
 }
 
 function showSpeed() {

@@ -1,6 +1,8 @@
 // Keeps an utterance's audio, for saving as a WAV file.
 
-const SAMPLE_RATE = 48000;
+import { SAMPLE_RATE, toPcm } from "../client/pcm.js";
+import { Resampler } from "../client/resampler.js";
+
 const LABEL = "AI-generated speech, by voxwire\0";
 
 export class Recording {
@@ -38,7 +40,7 @@ export class Recording {
 /** A WebRTC track gives no packets, so its sound is taken as it plays. This node, unlike a worklet, needs no HTTPS. */
 export function tap(output, onPcm) {
   const node = output.context.createScriptProcessor(2048, 1, 1);
-  node.onaudioprocess = ({ inputBuffer }) =>
-    onPcm(Int16Array.from(inputBuffer.getChannelData(0), (sample) => 32767 * Math.max(-1, Math.min(1, sample))));
+  const resampler = new Resampler(output.context.sampleRate, SAMPLE_RATE);
+  node.onaudioprocess = ({ inputBuffer }) => onPcm(toPcm(resampler.push(inputBuffer.getChannelData(0))));
   output.connect(node).connect(output.context.destination);
 }

@@ -1,20 +1,21 @@
 // Where the time to the first sound went.
 
 export function clearTimeline() {
-  for (const part of document.querySelectorAll("#timeline, #stages, #first-packet")) part.replaceChildren();
+  for (const part of document.querySelectorAll("#timeline, #stages, #first-packet, #to-ear")) part.replaceChildren();
 }
 
-/** `times` are the page's own, in milliseconds. `timing` is the server's, which comes only with `done`. */
-export function showTimeline(times, timing) {
-  const packetMs = Math.max(times.packet - times.asked, timing?.first_packet_ms ?? 0);
+/** `began` is the client's event. `timing` is the server's, which comes only with `done`. */
+export function showTimeline({ began, timing, isTrickled }) {
+  const packetMs = Math.max(began.first_packet_ms, timing?.first_packet_ms ?? 0);
+  const earMs = Math.max(began.to_ear_ms, packetMs);
   const { queue_ms: queueMs, first_packet_ms: serverMs, first_sound_ms: soundMs } = timing ?? {};
-  const waiting = times.trickled ? "Waiting for text, and network" : "Network";
+  const waiting = isTrickled ? "Waiting for text, and network" : "Network";
   const stages = [
     ["queue", "Queue", queueMs],
     ["model", timing ? "Model" : "Server and network", timing ? serverMs - queueMs : packetMs],
     ["network", waiting, packetMs - serverMs],
-    ["buffer", "Then: playback buffer", times.heard - times.packet],
-    ["silence", "Leading silence", (soundMs ?? NaN) - serverMs],
+    ["buffer", "Player and loudspeaker", earMs - packetMs],
+    ["silence", "Then: leading silence", (soundMs ?? NaN) - serverMs],
   ].filter(([, , ms]) => ms >= 0);
 
   const swatch = (className) => Object.assign(document.createElement("i"), { className });
@@ -32,4 +33,5 @@ export function showTimeline(times, timing) {
   document.querySelector("#timeline").replaceChildren(...bars);
   document.querySelector("#stages").replaceChildren(...entries);
   document.querySelector("#first-packet").textContent = `${Math.round(packetMs)} ms`;
+  document.querySelector("#to-ear").textContent = `${Math.round(earMs)} ms`;
 }
