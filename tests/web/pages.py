@@ -4,6 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 in_browser = pytest.mark.asyncio(loop_scope="session")
+in_both_browsers = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 OTHER_HOST = "elsewhere"  # The browser takes it for another machine, and finds it on loopback.
 
 

@@ -34,7 +34,7 @@ LISTEN = """async (connect, url) => {
 async def output_of(*command):
     process = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE)
     output = (await process.communicate())[0].decode()
-    assert process.returncode == 0
+    assert process.returncode == 0, output
     return output
 
 
@@ -51,6 +51,10 @@ async def test_a_bundle_speaks(page, url, tmp_path, format_):
     await page.goto(url.replace("127.0.0.1", "localhost") + "/health")
     await page.add_script_tag(url="/app.js", type="module" if format_ == "esm" else "")
     check(*await page.evaluate(f"(url) => ({LISTEN})(connect, url)", url))
+
+
+async def test_the_clients_parts_on_a_virtual_clock():
+    assert "# fail 0" in await output_of(NODE, "--test-reporter=tap", Path(__file__).with_name("parts.test.js"))
 
 
 async def test_node_gets_the_audio_and_its_words_in_time(url):

@@ -1,9 +1,6 @@
-"""voxwire.js in real Chromium, from a page on another origin."""
+"""voxwire.js in a real browser, from a page on another origin."""
 
-import base64
 import socket
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,27 +8,12 @@ import pytest
 from tests.hearing import transcribe, word_error_rate
 from tests.serving import eventually, health, serving
 from tests.web.pages import OTHER_HOST, in_browser
+from tests.web.playing import play, transports
 from voxwire.audio.pcm import from_s16le, to_s16le
 from voxwire.client import connect
 from voxwire.tools.bench.prompts import PROMPTS
 
 pytestmark = in_browser
-transports = pytest.mark.parametrize("transport", ["websocket", "webrtc"])
-
-
-async def play(page, url, transport, script):
-    await page.goto(url.replace("127.0.0.1", "localhost") + "/health")
-    await page.evaluate(Path(__file__).with_name("recorder.js").read_text() + "; null")
-    await page.evaluate("([url, transport]) => startRecording(url, transport)", [url, transport])
-    result = await page.evaluate(f"async () => {{ {script} }}")
-    recorded = await page.evaluate("recorded()")
-    samples = np.frombuffer(base64.b64decode(recorded["audio"]), np.float32)
-    heard_at_ms = (np.array(recorded["heardAtMs"])[:, None] + np.arange(128) / 48).ravel()
-
-    def events(type_):
-        return [event for event in recorded["events"] if event["type"] == type_]
-
-    return SimpleNamespace(result=result, samples=samples, heard_at_ms=heard_at_ms, events=events)
 
 
 def envelope(samples):

@@ -80,6 +80,7 @@ async def test_the_first_packet_is_this_utterances_own_once_it_sounds(page, url)
     await speak_until_heard(page, "Go on")
     assert re.fullmatch(r"\d+ ms", figure := await page.text_content("#first-packet"))
     assert figure != slow
+    assert int((await page.text_content("#to-ear")).removesuffix(" ms")) > int(figure.removesuffix(" ms"))
 
 
 async def test_the_speed_has_a_label_that_matches_it_after_back(page, url):

@@ -167,8 +167,8 @@ async def test_a_heard_transcript_is_offered_with_a_button(page, backend, tmp_pa
         assert (await stored(page, url))["a"]["ref_text"] == "Good morning to you."
 
 
-async def test_the_microphone_records_a_voice_and_is_left_off(page, url, backend):
-    await page.context.grant_permissions(["microphone"])
+async def test_the_microphone_records_a_voice_and_is_left_off(page, url, backend, microphone):
+    microphone(wav(speech_like(10)))
     await open_page(page, url, "one word")
     await page.evaluate(
         """() => {
