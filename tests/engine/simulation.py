@@ -101,7 +101,8 @@ class Speech:
             patches = round(seconds / 0.16)
             for first in range(0, patches, 25):
                 self._segments += 1
-                self._simulation.engine.add_segment(self.job, Segment(f"{self._word} " * min(25, patches - first)))
+                segment = Segment(f"{self._word} " * min(25, patches - first), said_before=first)
+                self._simulation.engine.add_segment(self.job, segment)
 
         self._simulation.at(at_s, add)
 

@@ -1,9 +1,10 @@
 """The seam between the engine and a model. Only the engine's thread calls a backend."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -50,6 +51,7 @@ class Capabilities:
     compose_voice: Callable[[str], "Voice | None"] = lambda name: None
     sample_text: str | None = None  # a long sentence to warm up on, if the default voice may not read English
     compiles_when_first_run: bool = True  # for each shape, so that warming up must run everything twice
+    forecasts_work: bool = False  # its patches differ in length, so it has `remaining_work` and `expected_work`
     weights: str = ""  # tells one checkpoint from another, whatever its path or precision
     token_s: float | None = None  # the audio of one generated token, for a model that has them
     warnings: tuple[str, ...] = ()  # each names a fast path that failed, and what runs instead
@@ -112,6 +114,16 @@ class Kind(NamedTuple):
     # Its work is too long for one step, so each step does a part, and only the last gives audio. Its cost must be in
     # proportion to its size, with no fixed time for a step.
     is_divided: bool = False
+    # If it is not 0, each stream of a step runs on a thread of its own, and a stream that is alone on this many.
+    lone_threads: int = 0
+
+    def sizes_of_steps(self, sizes: Iterable[float]) -> list[float]:
+        """Return the size of a step for the first of these works, for the first two, and so on."""
+        if not self.lone_threads:
+            return list(accumulate(sizes))
+        # Every thread waits for the largest work.
+        alone, *shared = (largest * self.max_batch for largest in accumulate(sizes, max))
+        return [alone / self.lone_threads, *shared]
 
 
 class Work(NamedTuple):
@@ -153,6 +165,14 @@ class Backend(Protocol[VoiceT, StreamT]):
 
     def steady_work(self, options: Options) -> Work:
         """The step that such a stream repeats once it is under way."""
+
+    def remaining_work(self, stream: StreamT) -> Iterable[Work]:
+        """With `forecasts_work`: an estimate of all that the stream still needs, in order, and nothing once it ends."""
+        return ()
+
+    def expected_work(self, segment: Segment, options: Options) -> Iterable[Work]:
+        """With `forecasts_work`: the same for a segment that is still to be opened. It must be quick."""
+        return ()
 
     def prepare_voice(self, voice: Voice) -> VoiceT:
         """Return at once: long work is done in the steps of the first stream that needs it."""

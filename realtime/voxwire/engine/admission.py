@@ -34,7 +34,8 @@ class _Load:
         share = 0.0
         for work, (total, fastest) in self._speeds_with(steady, speed).items():
             steps = max(total / work.kind.max_batch, fastest)
-            steady_share = self._costs.cost_s(work.kind, work.size * total, steps) / work.audio_s
+            size = max(work.size * total, work.kind.sizes_of_steps([work.size])[0] * fastest)
+            steady_share = self._costs.cost_s(work.kind, size, steps) / work.audio_s
             share += steady_share + min(self._costs.setup_rtf * total, _MAX_SETUP_SHARE * steady_share)
             if worker := work.kind.worker:
                 share += worker.rtf * max(total / worker.lanes, fastest)

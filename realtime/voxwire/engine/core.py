@@ -6,6 +6,7 @@ import queue
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
@@ -18,6 +19,7 @@ from voxwire.base.model_settings import EngineConfig
 from voxwire.engine.admission import Admission, keeps_real_time
 from voxwire.engine.costs import CostModel
 from voxwire.engine.delivery import Made, deliver
+from voxwire.engine.forecast import Forecast
 from voxwire.engine.job import Job, JobState, SpeakerChange
 from voxwire.engine.joins import Joins
 from voxwire.engine.pauses import WithPauses
@@ -58,11 +60,13 @@ class Engine:
         self._backend, self._now_s, self._trims_silence = WithPauses(backend), clock, config.trim_silence
         on_cpu = self.capabilities.device == "cpu"
         self._admission = Admission(config, costs, self.capabilities.slots, self.realtime, keys, on_cpu)
-        self._scheduler = Scheduler(config, costs, self.realtime)
+        forecast = Forecast(self._backend, costs) if self.realtime and self.capabilities.forecasts_work else None
+        self._scheduler = Scheduler(config, costs, self.realtime, forecast)
         self._voices: WeakKeyDictionary[Voice, object] = WeakKeyDictionary()
         # Emptied before every step, and filled only as fast as the event loop reads messages.
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._held = list[Made]()  # the last step's patches, until the next step is under way
+        self._first_patches: dict[Job, list[Made]] = {}  # of newcomers, until the scheduler releases them
         self._spoiled = list[Job]()  # those that made a NaN; they fail as soon as no step is under way
         self._stopping = False
         self.on_step: Callable[[int], object] = lambda streams: None
@@ -113,7 +117,7 @@ class Engine:
         """Run at most one step, and return how long to wait before the next."""
         self.turn, unheard = object(), self._lone_unheard_job()
         idle_s = self.run_once() - self._now_s()
-        return _FIRST_PACKET_PAUSE_S if unheard and unheard.made_s else idle_s
+        return _FIRST_PACKET_PAUSE_S if unheard and not unheard.is_newcomer else idle_s
 
     def _wait(self, idle_s: float) -> None:
         """Wait that long, unless a message comes first."""
@@ -137,7 +141,7 @@ class Engine:
         for job in self._admission.admit(now_s):
             self._open(job)
             if job.state is not JobState.ENDED:
-                self._scheduler.start(job, now_s)
+                self._scheduler.start(job, running, now_s)
         for job, error in self._admission.overdue(now_s) + self._scheduler.overdue(running, now_s):
             self._fail(job, error)
         if batch := self._scheduler.choose(running, self._now_s(), self._admission.is_full(now_s)):
@@ -150,7 +154,7 @@ class Engine:
 
     def _lone_unheard_job(self) -> Job | None:
         running = self._admission.running
-        return next((job for job in running if not job.made_s), None) if len(running) == 1 else None
+        return next((job for job in running if job.is_newcomer), None) if len(running) == 1 else None
 
     def _add_segment(self, job: Job, segment: Segment, speaker_change: SpeakerChange | None) -> None:
         if job.state is JobState.ENDED:
@@ -212,8 +216,8 @@ class Engine:
             self._step([job])
 
     def _record(self, batch: list[Job], patches: list[Patch], started_s: float) -> None:
-        """Do what the choice of the next step depends on. A first packet leaves at once, and the rest are held."""
-        now_s, audio_s, first_packets = self._now_s(), list[float](), list[Made]()
+        """Do what the choice of the next step depends on. First patches leave if they may, and the rest are held."""
+        now_s, audio_s = self._now_s(), list[float]()
         self.on_step(len(batch))
         for job, raw in zip(batch, patches, strict=True):
             job.compute_s += raw.worker_s
@@ -224,9 +228,11 @@ class Engine:
                 patch = job.joins.pacer.paced(patch)
             audio_s.append(patch.samples.size / self.capabilities.sample_rate)
             if patch.samples.size or patch.last:
-                (first_packets if job.is_newcomer else self._held).append((job, job.segments[0], patch))
+                kept = self._first_patches.setdefault(job, []) if job.is_newcomer else self._held
+                kept.append((job, job.segments[0], patch))
         self._scheduler.record(batch, audio_s, now_s - started_s, now_s)
-        self._deliver(first_packets)
+        running = self._admission.running
+        self._deliver_first([job for job in self._first_patches if self._scheduler.release(job, running, now_s)])
         for job, patch in zip(batch, patches, strict=True):
             if patch.last:
                 self._end_segment(job)
@@ -252,6 +258,10 @@ class Engine:
         else:
             self._admission.pause(job)
 
+    def _deliver_first(self, jobs: list[Job]) -> None:
+        for patches in zip_longest(*(self._first_patches.pop(job, ()) for job in jobs)):
+            self._deliver([made for made in patches if made])
+
     def _deliver_held(self) -> None:
         held, self._held = self._held, []
         self._deliver(held)
@@ -267,11 +277,13 @@ class Engine:
             error = RequestError("internal", f"the model failed with {type(error).__name__}; see the server's log")
         self.failures_in_a_row += error.code == "internal"
         self._deliver_held()  # What was made before the failure is still heard.
+        self._deliver_first([job])
         self._end(job)
         job.report(error)
 
     def _end(self, job: Job) -> None:
         job.state = JobState.ENDED
+        self._first_patches.pop(job, None)
         if job.first_audio:
             job.first_audio.settle()
             job.first_audio = None

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from voxwire.backends.base import Kind
 
+CAUTION = 1.25  # Steps overrun their estimate, so plans allow this many times as long.
+
 _STEP_DECAY = 0.97  # about the last thirty steps count
 _WARM_UP_WEIGHT = 0.25  # warm-up never fades: it keeps the slope known while every step has one size
 _MAX_SURPRISE = 3.0  # one stall of the machine must not close admission

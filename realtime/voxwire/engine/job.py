@@ -71,6 +71,7 @@ class Job:
     waiting_since_s: float = 0.0
     queue_s: float = 0.0  # how long it waited to be admitted
     is_newcomer: bool = True  # nobody is listening yet, so it has no deadline
+    withheld_s: float = 0.0  # what a newcomer has made, and must keep until the rest can follow in time
     served_at_s: float = -math.inf
     compute_s: float = 0.0
     made_s: float = 0.0  # in output time, as is `taken_s`

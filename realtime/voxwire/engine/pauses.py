@@ -1,6 +1,6 @@
 """Treats silence as a kind of work, so that a `<break>` is paced and cancelled like speech."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +30,15 @@ class WithPauses:
 
     def steady_work(self, options: Options) -> Work:
         return self._backend.steady_work(options)
+
+    def remaining_work(self, stream: Any) -> Iterable[Work]:
+        if not isinstance(stream, _Pause):
+            return self._backend.remaining_work(stream)
+        left_s = (stream.samples - stream.made) / self.capabilities.sample_rate
+        return [Work(_PAUSE, 1, left_s)] if left_s else []
+
+    def expected_work(self, segment: Segment, options: Options) -> Iterable[Work]:
+        return self._backend.expected_work(segment, options) if segment.spoken else [Work(_PAUSE, 1, segment.pause_s)]
 
     def prepare_voice(self, voice: Voice) -> Any:
         return self._backend.prepare_voice(voice)

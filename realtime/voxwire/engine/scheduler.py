@@ -9,11 +9,11 @@ from operator import attrgetter
 from voxwire.backends.base import Kind, Work
 from voxwire.base.errors import RequestError
 from voxwire.base.model_settings import EngineConfig
-from voxwire.engine.costs import CostModel
+from voxwire.engine.costs import CAUTION, CostModel
+from voxwire.engine.forecast import Forecast
 from voxwire.engine.job import Job
 
 _MARGIN_S = 0.02  # for the trip from the engine to the socket
-_CAUTION = 1.25  # steps overrun their estimate
 _BACKGROUND_SHARE = 0.05
 _OUTBOX_SLACK_S = 5.0
 _MAX_CUSHION_S = 0.5
@@ -34,8 +34,11 @@ def outbox_limit_s(config: EngineConfig) -> float:
 class Scheduler:
     """Serves first whoever will run out of audio first, and fits newcomers and background work into the slack."""
 
-    def __init__(self, config: EngineConfig, costs: CostModel, realtime: bool) -> None:
-        self._config, self._costs, self._realtime = config, costs, realtime
+    def __init__(
+        self, config: EngineConfig, costs: CostModel, realtime: bool, forecast: Forecast | None = None
+    ) -> None:
+        """Without a `forecast`, each listener's next patch is all that is planned."""
+        self._config, self._costs, self._realtime, self._forecast = config, costs, realtime, forecast
         self._background_owed_s = 0.0
         self._newcomer_at_s = -math.inf
         self._stall_s = self._stalled_at_s = 0.0
@@ -44,10 +47,12 @@ class Scheduler:
         """Return how much audio a listener should have buffered, given how the machine has lately stalled."""
         return _STALL_FACTOR * self._recent_stall_s(now_s)
 
-    def start(self, job: Job, now_s: float) -> None:
+    def start(self, job: Job, running: Iterable[Job], now_s: float) -> None:
         """Note a job's admission. If its deadline is already lost, it is a newcomer, and cannot make others late."""
         needs_s = sum(self._costs.cost_s(work.kind, work.size) for work in _works_to_audio(job))
         job.is_newcomer = job.clock.lead_s(now_s) <= needs_s
+        if not (job.is_newcomer or job.made_s or self._can_play(job, running, now_s)):
+            job.is_newcomer = True  # A pause before an utterance is better than a gap in anyone's.
         if job.is_newcomer and job.live:
             self._newcomer_at_s = now_s
 
@@ -61,7 +66,7 @@ class Scheduler:
             self._background_owed_s = 0.0
         load = self._load(playing)
         cushion_s = _MAX_CUSHION_S if is_full else min(self.wanted_lead_s(now_s), _MAX_CUSHION_S)
-        if batch := self._ahead_of_listeners(newcomers, background, playing, load, now_s + cushion_s):
+        if batch := self._ahead_of_listeners(newcomers, background, playing, load, now_s, cushion_s):
             return batch
         batch = self._earliest_deadline_first(playing, now_s) if playing else _batch(background)
         if now_s < self._newcomer_at_s + _ARRIVING_S and load < _LIGHT_LOAD:
@@ -69,8 +74,9 @@ class Scheduler:
         return self._in_time(batch, now_s) if playing else batch
 
     def record(self, batch: Sequence[Job], audio_s: Sequence[float], elapsed_s: float, now_s: float) -> None:
-        kind, size = batch[0].work.kind, sum(job.work.step_size for job in batch)
-        stall_s = min(elapsed_s - _CAUTION * self._costs.cost_s(kind, size) - _HARMLESS_STALL_S, _MAX_CUSHION_S)
+        kind = batch[0].work.kind
+        size = kind.sizes_of_steps([job.work.step_size for job in batch])[-1]
+        stall_s = min(elapsed_s - CAUTION * self._costs.cost_s(kind, size) - _HARMLESS_STALL_S, _MAX_CUSHION_S)
         if stall_s > self._recent_stall_s(now_s):
             self._stall_s, self._stalled_at_s = stall_s, now_s
         self._costs.track(kind, size, elapsed_s, sum(audio_s), len(batch))
@@ -80,14 +86,27 @@ class Scheduler:
             job.served_at_s = now_s
             job.compute_s += elapsed_s
             if model_s:
-                job.is_newcomer = False
                 playable_from_s = max(job.made_s, job.held_back_s)
                 job.made_s += model_s / job.speed
-                if job.live:
-                    job.clock.add(max(0.0, job.made_s - playable_from_s), now_s)
+                playable_s = max(0.0, job.made_s - playable_from_s)
+                if job.is_newcomer and job.live and (playable_s or self._forecast):
+                    job.withheld_s += playable_s
+                else:
+                    job.is_newcomer = False
+                    if job.live:
+                        job.clock.add(playable_s, now_s)
                 self._check_outbox(job, now_s)
             elif job.clock.is_dry(now_s):
                 job.is_newcomer = True  # Its lost deadline would otherwise keep every newcomer waiting.
+
+    def release(self, job: Job, running: Iterable[Job], now_s: float) -> bool:
+        """Start a newcomer's listener on the audio made so far, unless that would lead to a gap for anyone."""
+        if job.is_newcomer and job.withheld_s < self._config.max_lead_s and not self._can_play(job, running, now_s):
+            return False
+        if job.withheld_s:
+            job.clock.add(job.withheld_s, now_s)
+            job.is_newcomer, job.withheld_s = False, 0.0
+        return True
 
     def record_taken(self, job: Job, taken_s: float, now_s: float) -> None:
         job.taken_s, job.blocked_since_s = taken_s, None
@@ -101,6 +120,13 @@ class Scheduler:
     def wake_at_s(self, running: Iterable[Job]) -> float:
         """Return when there is next something to do, if no message comes first."""
         return min((min(self._ready_at_s(job), self._give_up_at_s(job)) for job in running), default=math.inf)
+
+    def _can_play(self, job: Job, running: Iterable[Job], now_s: float) -> bool:
+        if not (self._forecast and job.live and self._forecast.has_work(job)):
+            return True
+        listeners = (it for it in running if it.live and not it.is_newcomer and it.blocked_since_s is None)
+        dry_at_s = {it: _deadline_s(it) for it in listeners} | {job: max(_deadline_s(job), now_s) + job.withheld_s}
+        return self._forecast.spare_s(dry_at_s, now_s) >= _MARGIN_S
 
     def _ready(self, running: Collection[Job], now_s: float) -> list[Job]:
         """Return the jobs that wait for nothing, and are not too far ahead of their listeners."""
@@ -125,9 +151,9 @@ class Scheduler:
 
     def _earliest_deadline_first(self, playing: list[Job], now_s: float) -> list[Job]:
         batch = _batch(playing)
-        if batch[0].work.audio_s:
+        if batch[0].work.audio_s or self._forecast:
             return batch
-        # Preparing may take any number of steps, so it goes first only if the jobs that are speaking stay on time.
+        # Unforeseen, preparing may take any number of steps, so it goes first only if the speaking jobs stay on time.
         speaking = [job for job in playing if job.work.audio_s]
         return batch if self._deadlines_hold(batch, speaking, now_s) else _batch(speaking)
 
@@ -157,9 +183,15 @@ class Scheduler:
         return self._costs.cost_s(kind, size * len(playing), len(playing) / kind.max_batch) / audio_s
 
     def _ahead_of_listeners(
-        self, newcomers: list[Job], background: list[Job], playing: list[Job], load: float, from_s: float
+        self,
+        newcomers: list[Job],
+        background: list[Job],
+        playing: list[Job],
+        load: float,
+        now_s: float,
+        cushion_s: float,
     ) -> list[Job]:
-        """A batch of newcomers, or of background work that is owed its share, if all deadlines hold from `from_s`.
+        """A batch of newcomers, or of background work that is owed its share, if all deadlines hold with a cushion.
 
         A busy device has little time in which to make up for a step that served no listener. So there, such a step
         must leave them more in hand, and a newcomer's first patch usually shares a step with them.
@@ -168,10 +200,15 @@ class Scheduler:
         wishes = [background] if self._background_owed_s > 0 else []
         if newcomers:
             wishes += [newcomers, newcomers + playing]  # A step alone ends soonest, and a shared step costs less.
+        spare_s = math.inf
+        if wishes and self._forecast:
+            spare_s = self._forecast.spare_s({job: _deadline_s(job) for job in playing}, now_s) - _MARGIN_S
         for wish in wishes:
             batch = _batch(wish)
             serves_listeners = wish is not background and batch[0].work.audio_s and not batch[-1].is_newcomer
-            if self._deadlines_hold(batch, playing, from_s if serves_listeners else from_s + busy_cushion_s):
+            kept_s = cushion_s if serves_listeners else cushion_s + busy_cushion_s
+            step_s = CAUTION * self._costs.cost_s(batch[0].work.kind, _sizes(batch)[-1])
+            if step_s + kept_s <= spare_s and self._deadlines_hold(batch, playing, now_s + kept_s):
                 return batch
         return []
 
@@ -179,34 +216,34 @@ class Scheduler:
         """Shorten a step by leaving out streams that are well ahead, since the next newcomer must wait for its end."""
         if not batch:
             return batch
-        kind, size = batch[0].work.kind, sum(job.work.size for job in batch)
-        limit_s = _BRIEF_STEP * self._costs.cost_s(kind, batch[0].work.size)
-        while self._costs.cost_s(kind, size) > limit_s:
+        kind, sizes = batch[0].work.kind, _sizes(batch)
+        limit_s = _BRIEF_STEP * self._costs.cost_s(kind, sizes[0])
+        while self._costs.cost_s(kind, sizes[len(batch) - 1]) > limit_s:
             if batch[-1].live and _deadline_s(batch[-1]) < now_s + _WELL_AHEAD_S:
                 break
-            size -= batch.pop().work.size
+            batch.pop()
         return batch
 
     def _in_time(self, batch: list[Job], now_s: float) -> list[Job]:
         """Drop jobs that can wait, or whose work is far larger, while the batch would make its first job late."""
-        first, size = batch[0], sum(job.work.size for job in batch)
+        first, sizes = batch[0], _sizes(batch)
         kind, spare_s = first.work.kind, _deadline_s(first) - now_s - _MARGIN_S
-        can_wait_from_s = now_s + _MARGIN_S + 2 * _CAUTION * self._costs.cost_s(kind, size)
-        while len(batch) > 1 and _CAUTION * self._costs.cost_s(kind, size) > spare_s:
+        can_wait_from_s = now_s + _MARGIN_S + 2 * CAUTION * self._costs.cost_s(kind, sizes[-1])
+        while len(batch) > 1 and CAUTION * self._costs.cost_s(kind, sizes[len(batch) - 1]) > spare_s:
             if _deadline_s(batch[-1]) <= can_wait_from_s and batch[-1].work.size <= 2 * first.work.size:
                 break
-            size -= batch.pop().work.size
+            batch.pop()
         return batch
 
     def _deadlines_hold(self, batch: list[Job], playing: list[Job], now_s: float) -> bool:
         """If this batch runs first, can everyone who is listening still be served in deadline order?"""
         served = set(batch) if batch[0].work.audio_s else set()
         due_s = next((_deadline_s(job) for job in playing if job in served), math.inf)
-        first = _Step(batch[0].work.kind, sum(job.work.size for job in batch), due_s=due_s)
+        first = _Step(batch[0].work.kind, _sizes(batch)[-1], due_s=due_s)
         steps = [first, *_planned([job for job in playing if job not in served])]
         ends_s = now_s + _MARGIN_S
         for step in steps:
-            ends_s += _CAUTION * self._costs.cost_s(step.kind, step.size)
+            ends_s += CAUTION * self._costs.cost_s(step.kind, step.size)
             if ends_s > step.due_s:
                 return False
         return True
@@ -237,6 +274,11 @@ def _planned(jobs: list[Job]) -> list[_Step]:
                 step.size += work.size * count
                 placed += count
     return steps
+
+
+def _sizes(batch: list[Job]) -> list[float]:
+    """Return the size of a step for the first job, for the first two, and so on."""
+    return batch[0].work.kind.sizes_of_steps([job.work.size for job in batch])
 
 
 def _works_to_audio(job: Job) -> tuple[Work, ...]:

@@ -35,7 +35,7 @@ def warm_up(backend: Backend[Any, Any], clock: Callable[[], float]) -> CostModel
         while streams and patches < max_patches and not (is_steady and clock() - started_s > _ENOUGH_S):
             kind: Kind = streams[0].next_work.kind
             batch = [stream for stream in streams if stream.next_work.kind == kind][: kind.max_batch]
-            size, step_started_s = sum(stream.next_work.step_size for stream in batch), clock()
+            size, step_started_s = kind.sizes_of_steps(stream.next_work.step_size for stream in batch)[-1], clock()
             made = backend.step(batch)
             elapsed_s = clock() - step_started_s
             costs.calibrate(kind, size, elapsed_s)

@@ -27,7 +27,7 @@ from voxwire.text.segments import Segment
 
 _log = logging.getLogger(__name__)
 
-_SEGMENTS_AHEAD = 2  # so that the engine always has the next segment
+_SEGMENTS_AHEAD = 4  # so that the engine has the next segments, and can plan the seconds ahead
 _TAKEN_REPORT_S = 1.0
 _REPLAY_AHEAD_S = 1.0  # resampling a whole cached utterance at once would keep other sessions waiting
 _FACE_AHEAD_MS = 300  # past the next packet. Frames for all the audio in hand would flood a call's data channel.

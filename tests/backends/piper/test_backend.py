@@ -107,7 +107,7 @@ def test_a_short_window_grows_to_the_length_of_the_one_beside_it(piper):
 
 
 def test_the_first_window_is_longer_in_company(piper, monkeypatch):
-    monkeypatch.setattr(piper._default, "windows", WindowPlan())
+    monkeypatch.setattr(piper._default, "windows", WindowPlan(full_s=1.2))
 
     def first_s():
         return next(patch.samples.size for patch in patches_of(piper, PROMPTS[4]) if patch.samples.size) / 22050
@@ -174,7 +174,7 @@ def test_the_speakers_of_a_voice_are_its_voices(tmp_path):
 
 @pytest.mark.parametrize("rtf", [0.01, 0.1, 0.3])
 def test_each_window_can_be_rendered_while_the_last_plays(rtf):
-    plan = WindowPlan(rtf, context_s=0.3)
+    plan = WindowPlan(1.2, rtf, context_s=0.3)
     window_s = plan.first_s(lead_s=0.0)
     for _ in range(8):
         assert rtf * (plan.after_s(window_s) + 0.3) < 0.7 * window_s

@@ -2,13 +2,14 @@
 
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from voxwire.audio.pcm import NO_SAMPLES
 from voxwire.backends.base import Backend, Capabilities, Kind, Options, Patch, Voice, Work
 from voxwire.backends.hub import verified_origin
-from voxwire.backends.kokoro.clauses import cut_clauses
+from voxwire.backends.kokoro.clauses import cut_clauses, longest_clauses
 from voxwire.backends.kokoro.files import KokoroFiles
 from voxwire.backends.kokoro.graph import Export
 from voxwire.backends.kokoro.misaki import EXTRAS
@@ -41,6 +42,7 @@ class KokoroStream:
     rendering: Rendering | None = None  # of the first of `clauses`
     stage: int = 0
     clause_s: float = 0.0  # its length before trimming, which is an estimate until its first stage has run
+    slowness: float = 1.0  # the length of its latest clause, against a typical one of as many symbols
     next_work: Work = field(init=False)
 
 
@@ -61,6 +63,7 @@ class KokoroBackend(Backend[Blend, KokoroStream]):
             slots=slots or _SLOTS_PER_THREAD * threads,
             voices=tuple(dict.fromkeys(["default", *languages])),
             gives_timing=True,
+            forecasts_work=True,
             language=languages[self._default].tag.lower(),
             voice_languages=languages | {"default": languages[self._default]},
             how_to_add_voice=self._how_to_add_voice,
@@ -70,6 +73,16 @@ class KokoroBackend(Backend[Blend, KokoroStream]):
 
     def steady_work(self, options: Options) -> Work:
         return self._work(_TYPICAL_CLAUSE_S, stage=0)
+
+    def remaining_work(self, stream: KokoroStream) -> Iterator[Work]:
+        if stream.clauses:
+            yield stream.next_work
+        for clause in islice(stream.clauses, 1, None):
+            yield self._work(stream.slowness * _typical_s(len(clause.symbols)), stage=0)
+
+    def expected_work(self, segment: Segment, options: Options) -> Iterator[Work]:
+        for symbols in longest_clauses(segment.spoken, segment.said_before):
+            yield self._work(_typical_s(symbols), stage=0)
 
     def prepare_voice(self, voice: Voice) -> Blend:
         blend = self._styles.blend(voice.name) or self._styles.blend(self._default)
@@ -98,7 +111,7 @@ class KokoroBackend(Backend[Blend, KokoroStream]):
         if stream.clauses:
             symbols = stream.clauses[0].symbols
             stream.rendering = self._renderer.render(self._front_end.tokens(symbols), stream.voice.style(len(symbols)))
-            stream.clause_s += _S_PER_SYMBOL * len(symbols)
+            stream.clause_s = stream.slowness * _typical_s(len(symbols))
         stream.next_work = self._work(stream.clause_s, stage=0)
 
     def _step(self, stream: KokoroStream) -> Patch:
@@ -113,6 +126,7 @@ class KokoroBackend(Backend[Blend, KokoroStream]):
             return patch
         if frames_per_token is not None:
             stream.clause_s = FRAME_S * int(frames_per_token.sum())
+            stream.slowness = stream.clause_s / _typical_s(len(stream.clauses[0].symbols))
         if stream.clause_s > _MAX_CLAUSE_S:
             cause = f"this voice stretches one clause to {stream.clause_s:.0f} s, and the limit is {_MAX_CLAUSE_S} s"
             raise RequestError("too_large", f"{cause}; subtract less in the mix", "voice")
@@ -148,3 +162,7 @@ class KokoroBackend(Backend[Blend, KokoroStream]):
         if (language := primary(tag)) in EXTRAS and language in self._styles.languages.values():
             return f"install voxwire's {EXTRAS[language][0]} extra on the server"
         return "this Kokoro has no voice for it"
+
+
+def _typical_s(symbols: int) -> float:
+    return _SILENCE_S + _S_PER_SYMBOL * symbols

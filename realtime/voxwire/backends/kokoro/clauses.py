@@ -6,6 +6,8 @@ the load.
 """
 
 import re
+import unicodedata
+from collections.abc import Iterator
 
 from voxwire.backends.kokoro.phonemes import Transcript
 
@@ -15,6 +17,7 @@ _GROWTH = 4  # what can be made while one symbol plays, on two cores
 _PAUSE_LENGTH = 2  # what the pause after a clause is worth
 _UNBROKEN_LENGTH = 64  # to cut between words sounds worse than to wait for this many
 _MIN_LENGTH = 16  # on either side of a cut between words
+_SYMBOLS_PER_WIDE_CHAR = 4  # of Chinese or Japanese. Any other character is about one symbol.
 
 _AFTER_PUNCTUATION = re.compile(r"[,;:.!?…—][\"”)]* ")
 # A speaker who must breathe within a clause does so before one of these, and rather the first kind than the second.
@@ -36,6 +39,15 @@ def cut_clauses(transcript: Transcript, said: int) -> list[Transcript]:
             clauses.append(clause)
         said += length
     return clauses
+
+
+def longest_clauses(text: str, said: int) -> Iterator[int]:
+    """Estimate how long the clauses of a text can be, without the time that it takes to find its phonemes."""
+    left = sum(_SYMBOLS_PER_WIDE_CHAR if unicodedata.east_asian_width(char) == "W" else 1 for char in text)
+    while left:
+        length = min(left, max(_affordable(said), _UNBROKEN_LENGTH) + _MIN_LENGTH, _MAX_LENGTH)
+        yield length
+        left, said = left - length, said + length
 
 
 def _clause_length(transcript: Transcript, said: int) -> int:

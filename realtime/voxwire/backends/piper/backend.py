@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,13 +18,12 @@ from voxwire.backends.piper.files import how_to_add_voice
 from voxwire.backends.piper.model import PiperModel, Renderer
 from voxwire.backends.piper.phonemes import PhonemeScript
 from voxwire.backends.piper.render import Sentence, WholeRenderer
-from voxwire.backends.piper.windows import FULL_WINDOW_S
 from voxwire.marks.timing import Timing
 from voxwire.text.segments import Segment
 
 _SLOTS = 256  # a stream holds only its latents, so admission binds long before this
 _S_PER_ID = 0.03  # of typical speech
-_TYPICAL_IDS = 100
+_TYPICAL_IDS, _IDS_PER_CHAR = 100, 2
 _LIMITER_KNEE = 0.85
 _MAX_SHARED_THREADS = 4  # a window is too small to gain from more
 
@@ -60,7 +59,9 @@ class PiperBackend(Backend[PiperSpeaker, PiperStream]):
         self._default = default = models[0]
         self._speakers = _speakers_by_name(models)
         self._workers = ThreadPoolExecutor(max(1, threads - 1), "voxwire-piper")
-        self._encode, self._window, self._whole = (Kind(name, threads) for name in ("encode", "window", "whole"))
+        self._encode, self._window, self._whole = (
+            Kind(name, threads, lone_threads=shared_threads) for name in ("encode", "window", "whole")
+        )
         self._open: set[PiperStream] = set()
         is_windowed = all(model.is_windowed for model in models)
         checksums = {name: checksum for model in models for name, checksum in model.origin.checksums.items()}
@@ -77,6 +78,7 @@ class PiperBackend(Backend[PiperSpeaker, PiperStream]):
             how_to_add_voice=how_to_add_voice,
             sample_text=default.phonemizer.sample_text,
             compiles_when_first_run=False,
+            forecasts_work=True,
             warnings=tuple(model.warning for model in models if model.warning),
             origin=Origin(default.origin.revision, checksums),
             fast_paths=("windows",) if is_windowed else (),
@@ -86,7 +88,18 @@ class PiperBackend(Backend[PiperSpeaker, PiperStream]):
         model = self._speakers[options.own_voice or "default"].model
         if not model.is_windowed:
             return Work(self._whole, _TYPICAL_IDS, _TYPICAL_IDS * _S_PER_ID)
-        return self._window_work(model, math.ceil(FULL_WINDOW_S / model.frame_s))
+        return self._window_work(model, math.ceil(model.windows.full_s / model.frame_s))
+
+    def remaining_work(self, stream: PiperStream) -> Iterator[Work]:
+        model = stream.speaker.model
+        if stream.sentence is not None:
+            yield from self._windows(model, stream.sentence.frames_left, stream.window_s)
+        for script in stream.pending:
+            yield from self._sentence_work(model, len(script.ids), stream.window_s)
+
+    def expected_work(self, segment: Segment, options: Options) -> Iterator[Work]:
+        model = self._speakers[options.own_voice or "default"].model
+        return self._sentence_work(model, _IDS_PER_CHAR * len(segment.spoken), model.windows.full_s)
 
     def prepare_voice(self, voice: Voice) -> PiperSpeaker:
         return self._speakers[voice.name]
@@ -136,8 +149,8 @@ class PiperBackend(Backend[PiperSpeaker, PiperStream]):
         for stream in streams:
             if stream.sentence is not None:
                 work, model = stream.next_work, stream.speaker.model
-                frames = int(min(work.audio_s * largest / work.size, 2 * FULL_WINDOW_S) / model.frame_s)
-                longer = self._window_of(model, stream.sentence, frames)
+                frames = int(min(work.audio_s * largest / work.size, 2 * model.windows.full_s) / model.frame_s)
+                longer = self._window_work(model, _taken(model, frames, stream.sentence.frames_left))
                 stream.next_work = longer if work.size < longer.size <= largest else work
 
     def _step(self, stream: PiperStream, renderer: Renderer) -> None:
@@ -176,19 +189,30 @@ class PiperBackend(Backend[PiperSpeaker, PiperStream]):
     def _next_work(self, stream: PiperStream) -> Work:
         model = stream.speaker.model
         if stream.sentence is not None:
-            return self._window_of(model, stream.sentence, math.ceil(stream.window_s / model.frame_s))
-        ids = len(stream.pending[0].ids) if stream.pending else 1
-        return Work(self._encode, ids) if model.is_windowed else Work(self._whole, ids, ids * _S_PER_ID)
+            return next(self._windows(model, stream.sentence.frames_left, stream.window_s))
+        return next(self._sentence_work(model, len(stream.pending[0].ids) if stream.pending else 1, stream.window_s))
 
-    def _window_of(self, model: PiperModel, sentence: Sentence, frames: int) -> Work:
-        """The decoder reads ahead of its audio, so the window that reads the sentence's end gets all that is left."""
-        return self._window_work(
-            model, sentence.frames_left if sentence.frames_left <= frames + model.lag_frames else frames
-        )
+    def _sentence_work(self, model: PiperModel, ids: int, window_s: float) -> Iterator[Work]:
+        if model.is_windowed:
+            yield Work(self._encode, ids)
+            yield from self._windows(model, round(ids * _S_PER_ID / model.frame_s), window_s)
+        else:
+            yield Work(self._whole, ids, ids * _S_PER_ID)
+
+    def _windows(self, model: PiperModel, frames_left: int, window_s: float) -> Iterator[Work]:
+        while frames_left:
+            frames = _taken(model, math.ceil(window_s / model.frame_s), frames_left)
+            yield self._window_work(model, frames)
+            frames_left, window_s = frames_left - frames, model.windows.after_s(window_s)
 
     def _window_work(self, model: PiperModel, frames: int) -> Work:
         size = frames * model.products_per_frame / self._default.products_per_frame
         return Work(self._window, size, frames * model.frame_s)
+
+
+def _taken(model: PiperModel, frames: int, frames_left: int) -> int:
+    """The decoder reads ahead of its audio, so the window that reads the sentence's end gets all that is left."""
+    return frames_left if frames_left <= frames + model.lag_frames else frames
 
 
 def _speakers_by_name(models: list[PiperModel]) -> dict[str, PiperSpeaker]:

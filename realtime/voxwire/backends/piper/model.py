@@ -12,7 +12,7 @@ from voxwire.backends.piper.graph_cache import Prepared, cached_graphs
 from voxwire.backends.piper.networks import Feed
 from voxwire.backends.piper.phonemes import Phonemizer
 from voxwire.backends.piper.render import WholeRenderer, WindowedRenderer
-from voxwire.backends.piper.windows import WindowPlan
+from voxwire.backends.piper.windows import WindowPlan, full_window_s
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +58,9 @@ class PiperModel:
         self.frame_s: float = (layout.samples_per_frame if layout else config.hop_length) / config.sample_rate
         self.lag_frames = layout.lag_frames if layout else 0
         self.products_per_frame = layout.products_per_frame if layout else _WHOLE_PRODUCTS_PER_FRAME
-        self.windows = self._timed_plan(self.alone, ids) if isinstance(self.alone, WindowedRenderer) else WindowPlan()
+        self.windows = WindowPlan(full_window_s(self.products_per_frame / self.frame_s))
+        if isinstance(self.alone, WindowedRenderer):
+            self.windows = self._timed_plan(self.alone, ids)
 
     def feed(self, ids: list[int], speaker: int) -> Feed:
         return {
@@ -74,8 +76,9 @@ class PiperModel:
         sentence, times_s = renderer.encode(feed, np.random.default_rng(0)), list[float]()
         for frames in (_SHORT_FRAMES, _SHORT_FRAMES, _LONG_FRAMES):
             if sentence.frames_left <= frames + self.lag_frames:
-                return WindowPlan()
+                return self.windows
             started_s = time.perf_counter()
             renderer.render(sentence, frames)
             times_s.append(time.perf_counter() - started_s)
-        return WindowPlan.fitted((_SHORT_FRAMES * self.frame_s, _LONG_FRAMES * self.frame_s), (times_s[1], times_s[2]))
+        lengths_s = _SHORT_FRAMES * self.frame_s, _LONG_FRAMES * self.frame_s
+        return WindowPlan.fitted(self.windows.full_s, lengths_s, (times_s[1], times_s[2]))
