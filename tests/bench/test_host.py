@@ -19,7 +19,7 @@ def test_the_real_server_stands_beside_a_bare_one_that_sends_as_much(monkeypatch
     monkeypatch.setattr(
         "voxwire.tools.bench.host.run.measure_host", lambda *a: runs.append(measure_host(*a)) or runs[0]
     )
-    assert main(["bench", "--host", "--listeners", "40", "--seconds", "0.2"]) == 0
+    assert main(["bench", "--host", "--listeners", "40", "--seconds", "0.2", "--fields", '{"face": {}}']) == 0
     printed = capsys.readouterr().out
     assert printed.startswith("simulated ")
     assert re.search(r"voxwire, 40 listeners: [1-9]\d+ µs, or \S+× as much", printed)

@@ -38,7 +38,7 @@ from voxwire.tools.bench.stock_kokoro import StockKokoro
 from voxwire.tools.bench.throughput import stock_piper_throughput
 
 _DEFAULT_LISTENERS, _HOST_LISTENERS = 8, 400
-_NOT_WITH_HOST = "url", "simulate", "rate", "burst", "capacity", "hold", "mix", "start", "clip", "direct", "fields"
+_NOT_WITH_HOST = "url", "simulate", "rate", "burst", "capacity", "hold", "mix", "start", "clip", "direct"
 _CLIP_VOICE = "bench"
 _DIRECT_SEED = 1
 _STDOUT = object()  # what --json stands for when it names no file
@@ -97,7 +97,7 @@ def run(arguments: Namespace) -> int:
     if arguments.simulate:
         return _simulate()
     if arguments.measures_host:
-        return _measure_host(arguments.listeners or _HOST_LISTENERS, arguments.seconds)
+        return _measure_host(arguments.listeners or _HOST_LISTENERS, arguments.seconds, arguments.fields)
     if arguments.count:
         return _count(arguments.json)
     config = config_from(arguments)
@@ -128,15 +128,15 @@ def run(arguments: Namespace) -> int:
 def _check(arguments: Namespace) -> None:
     """Before minutes are spent."""
     is_measuring = arguments.measures_host or any(getattr(arguments, name) for name in (*_NOT_WITH_HOST, "plot"))
-    if arguments.count and (is_measuring or model_flags(arguments)):
+    if arguments.count and (is_measuring or arguments.fields or model_flags(arguments)):
         raise SetupError("--count counts the published VoxCPM2 with the default settings, and takes only --json")
     if arguments.json is _STDOUT and not arguments.count:
         raise SetupError("--json needs a FILE, unless it goes with --count")
     if arguments.measures_host and (unused := [name for name in _NOT_WITH_HOST if getattr(arguments, name)]):
-        raise SetupError(f"--host has its own server and load, and takes --listeners and --seconds, not --{unused[0]}")
+        raise SetupError(f"--host has its own server, and takes --listeners, --seconds and --fields, not --{unused[0]}")
     if arguments.measures_host and (model_flags(arguments) or arguments.transport != "websocket"):
         raise SetupError("--host simulates the model, and uses the WebSocket: leave out the flags that choose those")
-    others = *_NOT_WITH_HOST, "measures_host", "listeners", "json", "plot"
+    others = *_NOT_WITH_HOST, "fields", "measures_host", "listeners", "json", "plot"
     if arguments.start and sum(bool(getattr(arguments, name)) for name in others) > 1:
         raise SetupError("--start starts its own servers, and takes only the model's flags, --rounds and --no-peer")
     if arguments.hold and arguments.capacity:
@@ -244,12 +244,12 @@ def _time_starts(arguments: Namespace, config: Config) -> int:
     return 0
 
 
-def _measure_host(listeners: int, hold_s: float) -> int:
+def _measure_host(listeners: int, hold_s: float, fields: dict[str, object]) -> int:
     from voxwire.tools.bench.host import speech
     from voxwire.tools.bench.host.run import measure_host
 
     show_progress("recording speech for the simulated device")
-    results = measure_host(speech.record_with_piper(), listeners, hold_s, show_progress)
+    results = measure_host(speech.record_with_piper(), listeners, hold_s, fields, show_progress)
     show_progress("")
     print_table(["simulated", *report.HEADER[1:]], [report.row(series) for series in results.series()])
     print("\n".join(results.conclusions()))

@@ -91,6 +91,10 @@ class Engine:
         """Tell admission what share of this machine's cores is taken by work outside the engine."""
         self._inbox.put(lambda: setattr(self._admission, "other_load", share))
 
+    def note_host_factor(self, factor: float) -> None:
+        """Tell admission how many times their usual cost the host spends on its listeners."""
+        self._inbox.put(lambda: setattr(self._admission, "host_factor", factor))
+
     def reset_clock(self, clock: PlaybackClock, lead_s: float) -> None:
         self._inbox.put(lambda: clock.reset(lead_s, self._now_s()))
 

@@ -46,7 +46,7 @@ def followed_source() -> MarkSource:
     """Return a source that follows on a thread of its own, all the streams of a step together."""
     worker = MarkWorker("voxwire-follower", _STREAMS_AT_ONCE)
     track = partial(Follower, worker=worker)
-    return MarkSource(Follower.source, track, _measure_rtf(), _FIRST_PACKET_S, _WORKER_TIME_S)
+    return MarkSource(Follower.source, track, _measure_rtf(), _FIRST_PACKET_S, _WORKER_TIME_S, lambda: worker.cpu_s)
 
 
 def lazily_followed_source() -> MarkSource:

@@ -82,6 +82,7 @@ class MarkSource(NamedTuple):
     rtf: float = 0.0  # its worker's time for each second of audio, which admission counts
     head_start_s: float = 0.0  # how much output must be timed before any leaves, unless all of it is
     held_back_s: float = 0.0  # how much earlier the engine should deliver each patch, to leave the worker time
+    interpreter_s: Callable[[], float] = lambda: 0.0  # its worker's CPU time so far, if much of that is in Python
 
 
 class _ModelTracker(Tracker):

@@ -1,5 +1,6 @@
 """Does the trackers' slow work on a thread of its own, in batches, so that the event loop stays free."""
 
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,7 @@ class MarkWorker:
         self._thread, self._at_once = ThreadPoolExecutor(1, name), at_once
         self._waiting = deque[TrackerRun]()  # at most one for each utterance
         self._is_awake = self._is_gathering = False
+        self.cpu_s = 0.0  # that its thread has used
 
     def submit(self, run: TrackerRun, clock: Clock) -> None:
         """Queue a run. Unless it is cancelled, its `on_done` is later called on the clock's thread."""
@@ -60,6 +62,7 @@ class MarkWorker:
                     runs[0].tracker.work_all([run.tracker for run in runs])
                 except Exception as error:
                     failure = error
+                self.cpu_s = time.thread_time()
                 clock.call_soon(_report, deque(runs), failure, clock)
 
 

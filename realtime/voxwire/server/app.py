@@ -95,6 +95,8 @@ class Application:
             on_ready(service)
             chores.append(asyncio.create_task(collect_after_sessions(service.registry)))
             chores.append(asyncio.create_task(self._call_load.follow(service.engine.note_other_load)))
+            hosting = service.host_load.follow(service.mark_source.interpreter_s, service.engine.note_host_factor)
+            chores.append(asyncio.create_task(hosting))
 
         chores = list[asyncio.Task[NoReturn]]()
         try:

@@ -22,6 +22,7 @@ from voxwire.session.cache import MAX_CACHED_CHARS, Cache
 from voxwire.session.cast import Cast, ResolvedVoice
 from voxwire.session.commands import Speak, UtteranceOptions
 from voxwire.session.events import Done
+from voxwire.session.host_load import HostLoad
 from voxwire.session.lifetime import SessionRegistry
 from voxwire.session.mailbox import Mailbox
 from voxwire.session.utterance import ServedUtterance
@@ -62,8 +63,9 @@ class Service:
     ) -> None:
         self.engine, self.limits, self.voices = engine, config.limits, voices
         self.metrics, self.registry, self.cache = metrics, SessionRegistry(), Cache(1e6 * config.cache.max_mb, clock)
-        self.mailbox, self.throttle, self.clock = Mailbox(clock), throttle, clock
         self.voice_worker = VoiceWorker(clock)
+        self.host_load, self.throttle, self.clock = HostLoad(), throttle, clock
+        self.mailbox = Mailbox(clock, self.host_load, engine.capabilities.sample_rate)
         gives_timing = engine.capabilities.gives_timing
         self.mark_source, self.cheap_mark_source = choose_sources(config.marks.source, gives_timing, aligner)
         self._first_packets: deque[tuple[float, float]] = deque(maxlen=256)  # when, and milliseconds; the oldest go

@@ -335,6 +335,7 @@ class Session(ABC):
             held_back_s=held_s + self._playout.reserve_s,
             runs_ahead=self._runs_ahead,
             aligner_rtf=source.rtf,
+            host_rtf=utterance.host_rtf,
             owner=self._caller.account.name,
         )
         utterance.begin(job, found, self._service.cast(job.owner, speak, found), self._service.cache)

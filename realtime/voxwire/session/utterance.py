@@ -19,6 +19,7 @@ from voxwire.session.cache import MAX_CACHED_S, Cache, CachedAudio
 from voxwire.session.cast import Cast, ResolvedVoice, VoiceLookup
 from voxwire.session.commands import Speak
 from voxwire.session.events import Cancelled, Done, Marks
+from voxwire.session.host_load import usual_host_rtf
 from voxwire.session.incoming import IncomingText
 from voxwire.session.marker import Marker
 from voxwire.session.outbox import MAX_REWIND_S, Outbox
@@ -64,6 +65,7 @@ class ServedUtterance:
         self.seed = speak.seed  # the one that was used, for the log
         self.state = UtteranceState.FINDING_VOICE
         self._face = FaceAnimator(speak.face.format, speak.face.fps) if speak.face else None
+        self.host_rtf = usual_host_rtf(speak, engine.capabilities.sample_rate)
         self._replay = deque[Progress]()  # from the cache
         self._is_from_cache = False
         self._made: CachedAudio = []

@@ -42,11 +42,16 @@ class HostResults:
 
 
 def measure_host(
-    recordings: dict[str, Samples], listeners: int, hold_s: float, progress: loads.ShowProgress
+    recordings: dict[str, Samples],
+    listeners: int,
+    hold_s: float,
+    fields: dict[str, object],
+    progress: loads.ShowProgress,
 ) -> HostResults:
+    """The listeners who ask for marks add `fields` to their requests."""
     gc.freeze()  # A long collection in this process would count as its listeners' underruns.
 
-    def hold(server: RunningServer, name: str, texts: tuple[str, ...], **options: bool) -> Series:
+    def hold(server: RunningServer, name: str, texts: tuple[str, ...], **options: object) -> Series:
         plan = BenchPlan(server.url, ("websocket",), texts, hold_s=hold_s, options=options, server_pid=server.pid)
         with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
             series = runner.run(loads.held(plan, "websocket", listeners, progress, stops_early=False))
@@ -56,7 +61,7 @@ def measure_host(
         save_recordings(recordings, file := Path(folder) / "speech.npz")
         with running_program([sys.executable, "-m", "voxwire.tools.bench.host.device", str(file)]) as server:
             plain = hold(server, "voxwire", UTTERANCES)
-            with_marks = hold(server, "voxwire with marks", UTTERANCES, marks=True)
+            with_marks = hold(server, "voxwire with marks", UTTERANCES, **{"marks": True, **fields})
     packets = _packets_by_text(plain)
     with running_program([sys.executable, "-m", "voxwire.tools.bench.host.bare", json.dumps(packets)]) as server:
         return HostResults(plain, with_marks, hold(server, "bare websockets", tuple(packets)))
