@@ -65,7 +65,7 @@ def levels(pcm: bytes, sample_rate: int) -> list[float]:
     means = [energy / size for energy in np.vecdot(frames, frames).tolist()]
     if rest.size:
         means.append(float(np.vecdot(rest, rest)) / rest.size)
-    return [round(math.sqrt(mean) / _FULL_SCALE, 3) for mean in means]
+    return [int(1000 / _FULL_SCALE * math.sqrt(mean) + 0.5) / 1000 for mean in means]  # `round` is far slower.
 
 
 def faded_out(pcm: bytes) -> bytes:

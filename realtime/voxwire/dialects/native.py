@@ -4,6 +4,7 @@ import contextlib
 import json
 from collections.abc import Callable
 
+from pydantic_core import to_json
 from starlette.websockets import WebSocket
 
 from voxwire.base.bounded_json import JsonObject, parse_json
@@ -159,7 +160,13 @@ def _decode(frame: str) -> JsonObject:
 
 
 def _frame(output: Event | bytes | None) -> str | bytes | None:
-    return output if output is None or isinstance(output, bytes) else json.dumps(_encode(output))
+    if output is None or isinstance(output, bytes):
+        return output
+    fields = _encode(output)
+    try:
+        return to_json(fields).decode()  # It writes the many numbers of marks several times as fast as `json` does.
+    except ValueError:  # A client's id or text may hold half a surrogate pair.
+        return json.dumps(fields)
 
 
 def _encode(event: Event) -> JsonObject:

@@ -7,6 +7,7 @@ two frames. Here each viseme fades in over those before it, and each closure is 
 import math
 from collections import deque
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from voxwire.audio.pcm import FRAME_MS as LEVEL_MS
 from voxwire.marks.poses import RIGS, VISEMES, FaceFormat
 from voxwire.marks.visemes import SILENCE
 
-_MAX_EVENT_MS = 500  # At 120 fps that is about 10 kB of JSON, and a data channel's messages hold 64 kB.
+_MAX_EVENT_FRAMES = 60  # That is about 10 kB of JSON, and a data channel's messages hold 64 kB.
+_MAX_DISORDER_MS = 500  # Fades are in order to within this.
 _LEAD_MS, _LAG_MS = 50.0, 30.0  # A shape starts to form before its sound, and is complete this long after.
 _RELEASE_MS = 50.0  # the fastest that the mouth goes from one shape to the next, except into a contact
 _MAX_GAP_MS = 60.0  # A longer gap between two visemes is a pause.
@@ -92,7 +94,7 @@ class FaceAnimator:
         stop = self._frame_from(self._heard_ms)
         if stop <= self._taken and self._rests_at_ms is not None and not self._is_at_rest:
             stop = self._frame_from(self._rests_at_ms) + 1
-        stop = min(stop, self._taken + self._frame_from(_MAX_EVENT_MS))
+        stop = min(stop, self._taken + _MAX_EVENT_FRAMES)
         if stop <= self._taken:
             return None
         times_ms = np.arange(self._taken, stop, dtype=np.float64) * self._frame_ms
@@ -149,10 +151,11 @@ class FaceAnimator:
         """Return each viseme's share of each frame."""
         last_ms, begun = times_ms[-1], list[_Fade]()
         for fade in self._fades:
-            if fade.from_ms > last_ms + _MAX_EVENT_MS:  # Fades are nearly in order.
+            if fade.from_ms > last_ms + _MAX_DISORDER_MS:
                 break
-            begun.append(fade)
-        rows, from_ms, to_ms = np.array(begun[::-1]).T  # the latest first
+            if fade.from_ms <= last_ms:
+                begun.append(fade)
+        rows, from_ms, to_ms = np.fromiter(chain(*begun[::-1]), float).reshape(-1, 3).T  # the latest first
         progress = ((times_ms[:, None] - from_ms) / (to_ms - from_ms)).clip(0.0, 1.0)
         eased = progress * progress * (3 - 2 * progress)
         eased[:, 1:] *= np.cumprod(1 - eased, axis=1)[:, :-1]  # Each gets its part of what the later ones leave.

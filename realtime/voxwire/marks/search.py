@@ -64,7 +64,10 @@ class PathSearch:
             search._latest_scores, search._unsettled = scores[length, start : start + size], unsettled
 
     def trace(self, is_complete: bool) -> None:
-        """Bring `path` up to date. It is traced back only until it meets the earlier path."""
+        """Bring `path` up to date. It is traced back only until it meets the earlier path.
+
+        This loop runs for every frame of every listener, so it makes no calls.
+        """
         scores, path = self._latest_scores, self.path
         if is_complete:
             scores = scores + _COST_PER_UNSAID_STATE * np.arange(len(scores))
@@ -76,8 +79,16 @@ class PathSearch:
             flat, at = self._rows[frame]
             at += state
             stay, one, two, three, four = self._moves_into[state]
-            ways = flat[at] + stay, flat[at - 1] + one, flat[at - 2] + two, flat[at - 3] + three, flat[at - 4] + four
-            state = max(0, state - ways.index(max(ways)))
+            best, back = flat[at] + stay, 0
+            if (way := flat[at - 1] + one) > best:
+                best, back = way, 1
+            if (way := flat[at - 2] + two) > best:
+                best, back = way, 2
+            if (way := flat[at - 3] + three) > best:
+                best, back = way, 3
+            if flat[at - 4] + four > best:
+                back = 4
+            state = state - back if state > back else 0
 
     def forget(self, frames: int) -> None:
         del self.path[:frames], self._rows[:frames]
