@@ -19,20 +19,10 @@ from voxwire.engine.job import Job, Report
 from voxwire.session.cast import ResolvedVoice, VoiceLookup
 from voxwire.session.commands import Append, Cancel, Command, End, Flush, Listen, Playback, Played, Recite, Speak
 from voxwire.session.compressed import outbox_for
-from voxwire.session.events import (
-    Cancelled,
-    Done,
-    Event,
-    NextSentence,
-    Paused,
-    Playing,
-    Recited,
-    Refused,
-    Resumed,
-    Started,
-)
+from voxwire.session.events import Cancelled, Done, Event, NextSentence, Playing, Recited, Refused, Started
 from voxwire.session.hearing import Hearing
 from voxwire.session.incoming import IncomingText, Passage
+from voxwire.session.interruptions import Interruptions
 from voxwire.session.lifetime import Lifetime
 from voxwire.session.marker import Marker
 from voxwire.session.playout import Playout
@@ -46,7 +36,6 @@ _MAX_REPLIES = 256
 _STALL_LEAD_S = 0.5  # While the listener has more audio than this, a stalled sentence can wait for its end.
 # The model's first step goes ahead of other work and cannot be stopped, so a cancel during it is charged this much.
 _FALSE_START_S = 0.045
-_PAUSED_DEADLINE_S = 0.5  # During a pause, the engine is told this often that the listener has used no audio.
 
 
 class Session(ABC):
@@ -61,11 +50,12 @@ class Session(ABC):
         self.id, self.is_paced, self._caller = secrets.token_hex(8), is_paced, caller
         self._clock = service.clock
         self._playout, self._runs_ahead = Playout(is_paced), runs_ahead
-        self._fade = b""
         self._service, self._engine, self._limits = service, service.engine, service.limits
         self._queue: dict[str, ServedUtterance] = {}  # in order; past `max_queued_utterances`, a `speak` is refused
         self._passages: dict[str, Passage] = {}  # in order; past the same limit, `has_room` holds the client back
         self._history = History()
+        done = self._history.utterances
+        self._interruptions = Interruptions(self._clock, self._playout, self._queue, done, self._set_lead)
         # The session's earlier text tells the language of a short one. The last utterance's may still be arriving.
         self._earlier_text = ""
         self._last_text: IncomingText | None = None
@@ -76,7 +66,6 @@ class Session(ABC):
         # Messages and text have separate allowances, so that a flood of messages does not starve the sender's speech.
         self.intake, self._reading = Allowance(service.throttle), Allowance(service.throttle)
         self.hearing = Hearing(self, service.voice_worker, self._clock, self.intake, is_paced)
-        self._pause_timer: Cancellable | None = None
         self.lifetime = Lifetime(self._clock, caller.account, service.registry, self._limits.idle_timeout_s, self.wake)
         service.registry.sessions.add(self)
         self.refresh()
@@ -128,7 +117,7 @@ class Session(ABC):
             case Listen():
                 self.hearing.listen(command)
             case Played():
-                self._note_played(command, now_s)
+                self._interruptions.note_played(command, now_s)
             case Playback():
                 self._playout.set_wait(command.wait_ms / 1000)
             case Append() if utterance := self.unfinished(command.id):
@@ -159,37 +148,22 @@ class Session(ABC):
 
     def pause_speech(self) -> None:
         """Stop the listener where it is, and send no more speech until `resume_speech` or `cancel_speech`."""
-        now_s, audible = self._clock.now_s(), self._audible()
-        playing = self._playing(audible, now_s)
-        if playing and self._playout.is_flowing:
-            self._fade = playing.outbox.fade()
-        self._playout.hold([utterance.playhead for utterance in audible], now_s)
-        self._keep_deadline()
-        self.announce(Paused(playing.id, round(1000 * self._played_s(playing, now_s))) if playing else Paused())
+        self.announce(self._interruptions.pause(self._clock.now_s()))
 
     def resume_speech(self) -> None:
-        """End a pause, and go on from the start of the word that it cut."""
-        now_s, audible, resumed = self._clock.now_s(), self._audible(), Resumed()
-        if playing := self._playing(audible, now_s):
-            start_s = playing.word_start_s(self._played_s(playing, now_s))
-            if self.is_paced:
-                playing.rewind(start_s)
-            self._playout.place([utterance.playhead for utterance in audible], playing.playhead, start_s, now_s)
-            resumed = Resumed(playing.id, round(1000 * self._played_s(playing, now_s)))
-        self._end_pause(now_s)
-        self.announce(resumed)
+        self.announce(self._interruptions.resume(self._clock.now_s()))
 
     def cancel_speech(self) -> None:
         """Stop everything because the user has spoken."""
         now_s = self._clock.now_s()
         cancelled = self._cancel(Cancel(), now_s)
-        self._end_pause(now_s)
+        self._interruptions.end_pause(now_s)
         self.announce(cancelled._replace(is_by_speech=True))
 
     def take(self, max_ms: int = MAX_PACKET_MS) -> Event | bytes | None:
         """Return the next event or packet of audio, if there is one."""
-        if self._fade:
-            fade, self._fade = self._fade, b""
+        if fade := self._interruptions.fade:
+            self._interruptions.fade = b""
             return fade
         if self._playout.is_held:
             return self.take_reply()
@@ -215,8 +189,7 @@ class Session(ABC):
         self.lifetime.end(error)
         self._passages.clear()
         self.hearing.close()
-        if self._pause_timer:
-            self._pause_timer.cancel()
+        self._interruptions.close()
         for utterance in list(self._queue.values()):
             utterance.finish(reason, self._clock.now_s(), error if reason == "error" else None)
             utterance.outbox.discard()
@@ -226,7 +199,7 @@ class Session(ABC):
     def close(self) -> None:
         self.abort(RequestError("invalid_request", "the session is closed"), "cancelled")
         self._service.registry.leave(self)
-        self._history = History()  # Utterances refer to their session, and a cycle would wait for the collector.
+        self._history.clear()  # Utterances refer to their session, and a cycle would wait for the collector.
 
     def _take_from(self, utterance: ServedUtterance, max_ms: int) -> Event | bytes:
         if not utterance.is_announced:
@@ -344,60 +317,16 @@ class Session(ABC):
     def _cancel(self, cancel: Cancel, now_s: float) -> Cancelled:
         for passage in self._passages.values():
             passage.is_dropped |= cancel.id in (None, passage.asked.id)
-        audible = self._audible()
-        if cancel.id is None:
-            stopped = list(dict.fromkeys([*audible, *self._queue.values()]))
-            subject = self._playing(audible, now_s)
-        else:
-            subject = self._queue.get(cancel.id) or self._history.utterances.get(cancel.id)
-            stopped = [subject] if subject else []
-        for utterance in stopped:
-            self._interrupt(utterance, now_s)
-        lead_s = self._playout.close_up([utterance.playhead for utterance in audible], now_s)
-        self._engine.reset_clock(self._deadline_clock, lead_s + self._held_s())
-        return subject.cancelled_event(cancel.played_ms) if subject else Cancelled(cancel.id)
+        return self._interruptions.cancel(cancel, now_s, partial(self._cut_short, now_s))
 
-    def _audible(self) -> list[ServedUtterance]:
-        """Return the utterances that have begun and were not interrupted, in the order of playing."""
-        known = (*self._history.utterances.values(), *self._queue.values())
-        return [each for each in known if each.is_announced and each.playhead.stopped_at_s is None]
-
-    def _playing(self, audible: list[ServedUtterance], now_s: float) -> ServedUtterance | None:
-        return next((u for u in audible if u.id in self._queue or self._playout.unplayed_s(u.playhead, now_s)), None)
-
-    def _played_s(self, utterance: ServedUtterance, now_s: float) -> float:
-        return utterance.playhead.sent_s - self._playout.unplayed_s(utterance.playhead, now_s)
-
-    def _note_played(self, played: Played, now_s: float) -> None:
-        playheads = {utterance.id: utterance.playhead for utterance in self._audible()}
-        if self._playout.is_held and not self.is_paced and played.id in playheads:
-            self._playout.place(list(playheads.values()), playheads[played.id], played.played_ms / 1000, now_s)
-
-    def _end_pause(self, now_s: float) -> None:
-        if self._playout.is_held:
-            self._playout.release([utterance.playhead for utterance in self._audible()], now_s)
-            self._keep_deadline()
-
-    def _keep_deadline(self) -> None:
-        """Correct the engine's clock, which runs on through a pause. Do so again and again until the pause ends."""
-        if self._pause_timer:
-            self._pause_timer.cancel()
-        lead_s = self._playout.lead_s(self._clock.now_s()) + self._held_s() - self._playout.reserve_s
-        self._engine.reset_clock(self._deadline_clock, lead_s)
-        if self._playout.is_held:
-            self._pause_timer = self._clock.call_later(_PAUSED_DEADLINE_S, self._keep_deadline)
-
-    def _interrupt(self, utterance: ServedUtterance, now_s: float) -> None:
-        """Stop an utterance where its listener is now, whether or not all of it has been made."""
-        self._playout.stop(utterance.playhead, now_s)
-        if utterance.id not in self._queue:
-            return
-        if self._playout.is_flowing and utterance.is_announced:
-            self._fade = utterance.outbox.fade()
+    def _cut_short(self, now_s: float, utterance: ServedUtterance) -> None:
         if utterance.is_starting:
             self._reading.spend(_FALSE_START_S, now_s)
         utterance.finish("cancelled", now_s)
         self._retire(utterance)
+
+    def _set_lead(self, sent_lead_s: float) -> None:
+        self._engine.reset_clock(self._deadline_clock, sent_lead_s + self._held_s())
 
     def on_report(self, utterance: ServedUtterance, report: Report) -> None:
         if isinstance(report, RequestError):

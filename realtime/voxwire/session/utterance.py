@@ -337,3 +337,8 @@ class History:
             self._text_chars += len(utterance.text)
         while len(self.utterances) > (1 if self._text_chars > _MAX_TEXT_CHARS else _MAX_UTTERANCES):
             self._text_chars -= len(self.utterances.popitem(last=False)[1].text)
+
+    def clear(self) -> None:
+        self.ids.clear()
+        self.utterances.clear()
+        self._text_chars = 0
