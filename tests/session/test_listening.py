@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from tests.decoding import decoded, sounds_ms
 from tests.doubles import levels, words
 from tests.session.rig import STEP_S, Rig, VirtualClient, VirtualSession
 from voxwire.access.accounts import Account, Caller
@@ -28,12 +29,12 @@ class AtOnce(Executor):
 
 class Loudness:
     def __init__(self):
-        self.batches, self.windows = [], []
+        self.batches, self.windows, self.chance = [], [], 1.0
 
     def judge(self, windows, memories):
         self.batches.append(len(windows))
         self.windows += list(windows[:, 64:])
-        return [float(np.abs(window[64:]).mean() > 0.1) for window in windows], memories
+        return [self.chance * (np.abs(window[64:]).mean() > 0.1) for window in windows], memories
 
 
 def pcm(seconds, is_voice=False, rate=16000):
@@ -171,6 +172,27 @@ def test_long_speech_cancels_with_what_was_heard_before_the_pause(user):
     assert levels(user.say("33.", "c")) == [33]
 
 
+@pytest.mark.parametrize(("sure_windows", "windows"), [(8, 16), (7, 47)])
+def test_a_sound_that_may_be_a_cough_must_last_three_times_as_long_to_cancel(detector, user, sure_windows, windows):
+    counting(user).talk(sure_windows)
+    detector.chance = 0.98
+    user.talk(windows - sure_windows - 1)
+    assert user.story() == ["speech_started", "paused"]
+    user.talk(1)
+    assert user.last("cancelled")["heard_text"] == "10 20"
+
+
+@pytest.mark.parametrize(("format_", "rate"), [("opus", 48000), ("ogg_opus", 48000), ("mp3", 24000), ("mulaw", 8000)])
+@pytest.mark.parametrize("marks", [False, True])
+def test_the_word_is_resumed_where_it_begins_in_the_decoded_audio(user, format_, rate, marks):
+    user.send("speak", id="a", text=f"10 10 60 10 {words(2)}", format=format_, sample_rate=rate, marks=marks)
+    user.hush(14), user.cough(), user.hush(1)
+    samples = decoded([item for item in user.log if isinstance(item, bytes)], format_, rate)
+    assert user.last("resumed")["audio_ms"] == approx(sounds_ms(samples, rate)[0][0], abs=2)
+    user.talk(16)
+    assert user.last("cancelled")["heard_text"] == "10 10"
+
+
 def test_the_word_is_found_at_another_speed(user):
     counting(user, speed=2).cough()
     assert user.last("resumed")["audio_ms"] == user.last("paused")["played_ms"] // 80 * 80 > 0
@@ -304,7 +326,9 @@ def test_a_call_fades_out_and_then_repeats_the_word_with_no_underrun(rig, detect
     fade = np.frombuffer(user.audio("a")[len(before) :], "<i2")
     assert (fade.size, fade[0], fade[-1]) == (480, approx(0.3 * 32767, abs=1), 0)
     done = user.hush(1) or user.until("done")
-    assert levels(user.audio("a")[len(before) + 960 :]) == [30, 40, 50, 60, 70, 80, 90]
+    again = user.audio("a")[len(before) + 960 :]
+    assert levels(again) == [30, 40, 50, 60, 70, 80, 90]
+    assert np.abs(np.diff(np.frombuffer(again[:960], "<i2"), prepend=0)).max() < 100
     assert [event["audio_ms"] for event in user.events("playing")] == [0, user.last("resumed")["audio_ms"]] == [0, 320]
     assert (done["audio_ms"], done["timing"]["underruns"]) == (1440, 0)
     undisturbed = counting(CallUser(rig_with(detector, tmp_path)), marks=True, face={})

@@ -68,6 +68,11 @@ def levels(pcm: bytes, sample_rate: int) -> list[float]:
     return [int(1000 / _FULL_SCALE * math.sqrt(mean) + 0.5) / 1000 for mean in means]  # `round` is far slower.
 
 
+def faded_in(pcm: bytes) -> bytes:
+    samples = from_s16le(pcm)
+    return to_s16le(samples * np.linspace(0, 1, samples.size, dtype=np.float32))
+
+
 def faded_out(pcm: bytes) -> bytes:
     samples = from_s16le(pcm)
     return to_s16le(samples * np.linspace(1, 0, samples.size, dtype=np.float32))

@@ -16,6 +16,9 @@ from voxwire.session.events import Event, SpeechStarted, SpeechStopped
 _WINDOW_MS = 1000 * WINDOW_SAMPLES // VOICE_RATE
 # A window this likely to hold a voice begins a sound, and a less likely one keeps it going. Silero advises these.
 _VOICE_CHANCE, _FADING_CHANCE = 0.5, 0.35
+# The detector often takes a cough for a voice, but is seldom this sure of it. To cancel the speech, it must be sure of
+# this share of `min_speech_ms`. Failing that, as with a faint or muffled voice, it takes this many times as long.
+_SURE_CHANCE, _SURE_SHARE, _UNSURE_FACTOR = 0.99, 0.5, 3
 _STALL_S = 0.5  # If no window comes for this long beyond `silence_ms`, the sound is over.
 _MAX_PAUSE_S = 15.0  # Sounds that keep a pause going for this long are an interruption.
 # A loudspeaker's echo stops with each pause and returns with each resumption, so the speech would never get on.
@@ -45,6 +48,11 @@ class _Sound:
     voice_until_ms: int
     voice_ms: int = 0
     overlap_ms: int = 0
+    sure_ms: int = 0  # of the overlap
+
+    def is_speech(self, min_speech_ms: int) -> bool:
+        is_sure = self.sure_ms >= _SURE_SHARE * min_speech_ms
+        return self.overlap_ms >= max(min_speech_ms * (1 if is_sure else _UNSURE_FACTOR), 1)
 
 
 class Microphone:
@@ -79,7 +87,11 @@ class Microphone:
             sound.voice_until_ms = end_ms
         if chance >= _VOICE_CHANCE:
             sound.voice_ms += _WINDOW_MS
-            sound.overlap_ms = sound.overlap_ms + _WINDOW_MS if self._is_overlapping else 0
+            if self._is_overlapping:
+                sound.overlap_ms += _WINDOW_MS
+                sound.sure_ms += _WINDOW_MS * (chance >= _SURE_CHANCE)
+            else:
+                sound.overlap_ms = sound.sure_ms = 0
         if end_ms - sound.voice_until_ms >= self.options.silence_ms:
             self._end_sound(sound)
         else:
@@ -91,8 +103,9 @@ class Microphone:
             return
         now_s = self._clock.now_s()
         is_overdue = self._paused_at_s is not None and now_s - self._paused_at_s >= _MAX_PAUSE_S
-        if is_overdue or self._sound.overlap_ms >= max(self.options.min_speech_ms, 1):
-            self._paused_at_s, self._sound.overlap_ms, self._quick_pauses = None, 0, 0
+        if is_overdue or self._sound.is_speech(self.options.min_speech_ms):
+            self._paused_at_s = None
+            self._sound.overlap_ms = self._sound.sure_ms = self._quick_pauses = 0
             self._session.cancel_speech()
         elif self.options.barge_in == "pause" and self._paused_at_s is None and self._quick_pauses < _MAX_QUICK_PAUSES:
             self._paused_at_s = now_s

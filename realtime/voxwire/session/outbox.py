@@ -11,6 +11,7 @@ from voxwire.audio.pcm import (
     Samples,
     all_to_s16le,
     duration_s,
+    faded_in,
     faded_out,
     first_sound_s,
     frame_samples,
@@ -108,6 +109,8 @@ class Outbox:
             del self._recent[-size:]
             self._taken_bytes -= size
             self.taken_s = duration_s(self._taken_bytes, self.sample_rate)
+        start = bytes(self._pcm[: self._frame_bytes // 8 * 2])  # Words run together, so a sudden start would click.
+        self._pcm[: len(start)] = faded_in(start)
 
     def fade(self) -> bytes:
         """Return the next half frame, faded out, so that an interruption does not click."""
