@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 import psutil
 
 from voxwire.client import SpeechError
-from voxwire.tools.bench.figures import RAMP_S
+from voxwire.tools.bench.callers import poisson_times_s
 from voxwire.tools.bench.listeners import Speak, listener
 from voxwire.tools.bench.measure import Measurement
 from voxwire.tools.bench.peers import Peer, measure_peer
@@ -19,7 +19,6 @@ from voxwire.tools.bench.target import wait_until_idle
 
 # Thread pools spin for a while after their work, which would slow whoever is measured next.
 _SETTLE_S = 0.15
-_RETRY_S = 1.0
 
 ShowProgress = Callable[[str], None]
 
@@ -57,7 +56,7 @@ async def together(plan: BenchPlan, transport: str, count: int, progress: ShowPr
 
     # Behind real time they go in rounds, so that the step under way at each cut is not timed.
     for first in range(1 if plan.realtime else turns):
-        async with _crowd(plan, transport, count, series) as crowd:
+        async with _crowd(plan, [transport] * count, series) as crowd:
             await asyncio.gather(*(listen(s, first + n, turns if plan.realtime else 1) for n, s in enumerate(crowd)))
     return series
 
@@ -65,14 +64,14 @@ async def together(plan: BenchPlan, transport: str, count: int, progress: ShowPr
 async def burst(plan: BenchPlan, transport: str, count: int, progress: ShowProgress) -> Series:
     series, texts = Series(f"{transport}, burst of {count}"), itertools.cycle(plan.prompts)
     progress(series.name)
-    async with _crowd(plan, transport, count, series) as crowd:
+    async with _crowd(plan, [transport] * count, series) as crowd:
         series.measurements += await asyncio.gather(*(speak(next(texts)) for speak in crowd))
     return series
 
 
 async def poisson(plan: BenchPlan, transport: str, rate_per_s: float, progress: ShowProgress) -> Series:
     """Each caller connects, asks for one sentence and leaves. The times are the same in every run."""
-    series, chance = Series(f"{transport}, {rate_per_s:g} callers a second"), random.Random(0)
+    series, chance = Series(f"{transport}, {rate_per_s:g} callers a second"), random.Random("texts")
 
     async def call(text: str, own: BenchPlan) -> None:
         measurement = Measurement(text)
@@ -83,25 +82,32 @@ async def poisson(plan: BenchPlan, transport: str, rate_per_s: float, progress: 
             measurement.fail(error)
         series.measurements.append(measurement)
 
-    async with _crowd(plan, transport, 0, series), asyncio.TaskGroup() as calls:
-        started_s, offset_s, numbers = time.monotonic(), 0.0, itertools.count()
-        while offset_s < plan.hold_s:
+    async with _crowd(plan, [], series), asyncio.TaskGroup() as calls:
+        started_s = time.monotonic()
+        for number, offset_s in enumerate([0.0, *poisson_times_s(rate_per_s, plan.hold_s)]):
             await asyncio.sleep(started_s + offset_s - time.monotonic())
             progress(f"{series.name}: {offset_s:.0f}/{plan.hold_s:.0f} s")
-            calls.create_task(call(chance.choice(plan.prompts), plan.for_listener(next(numbers))))
-            offset_s += chance.expovariate(rate_per_s)
+            calls.create_task(call(chance.choice(plan.prompts), plan.for_listener(number)))
     return series
 
 
-async def held(plan: BenchPlan, transport: str, count: int, progress: ShowProgress, stops_early: bool = True) -> Series:
-    """Listeners join one by one, and keep asking. If it `stops_early`, the first underrun or failure ends the trial."""
-    series, ramp_s = Series(f"{transport}, trial of {count}"), min(RAMP_S, plan.hold_s)
+async def held(
+    plan: BenchPlan, transport: str | None, count: int, progress: ShowProgress, stops_early: bool = True
+) -> Series:
+    """Listeners join one by one, and keep asking. If it `stops_early`, the first underrun or failure ends the trial.
+
+    With no `transport`, the listeners take the plan's transports in turn.
+    """
+    series, ramp_s = Series(f"{transport}, trial of {count}"), min(plan.ramp_s, plan.hold_s)
+    transports = [transport or plan.transports[number % len(plan.transports)] for number in range(count)]
 
     async def listen(speak: Speak, first: int) -> None:
         await asyncio.sleep(first * ramp_s / count)
         for turn in itertools.count(first):
             series.measurements.append(measurement := await speak(plan.prompts[turn % len(plan.prompts)]))
             now_s = time.monotonic()
+            if measurement.error:
+                measurement.total_s = now_s - measurement.sent_at_s
             progress(f"holding {count} listeners: {max(0, until_s - now_s):.0f} s to go")
             if now_s + measurement.listener.lead_s(now_s) > until_s:
                 return
@@ -109,20 +115,20 @@ async def held(plan: BenchPlan, transport: str, count: int, progress: ShowProgre
             if stops_early and any(m.error or m.underruns for m in series.measurements):
                 return
             if measurement.error:
-                await asyncio.sleep(_RETRY_S)
+                await asyncio.sleep(plan.retry_s)
 
-    async with _crowd(plan, transport, count, series) as crowd:
+    async with _crowd(plan, transports, series) as crowd:
         until_s = time.monotonic() + ramp_s + plan.hold_s
         await asyncio.gather(*(listen(speak, first) for first, speak in enumerate(crowd)))
     return series
 
 
 @contextlib.asynccontextmanager
-async def _crowd(plan: BenchPlan, transport: str, count: int, series: Series) -> AsyncIterator[list[Speak]]:
-    """Connects them all, and then times what they do."""
+async def _crowd(plan: BenchPlan, transports: Sequence[str], series: Series) -> AsyncIterator[list[Speak]]:
+    """Connects one listener on each of the transports, and then times what they do."""
     async with contextlib.AsyncExitStack() as stack:
-        plans = map(plan.for_listener, range(count))
-        crowd = [await stack.enter_async_context(listener(own, transport, series)) for own in plans]
+        opening = (listener(plan.for_listener(n), transport, series) for n, transport in enumerate(transports))
+        crowd = [await stack.enter_async_context(each) for each in opening]
         await _settle(plan)
         started_s, (cpu_before_s, loop_before_s) = time.monotonic(), _cpu_s(plan)
         yield crowd

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from voxwire.tools.bench.figures import RAMP_S
 from voxwire.tools.bench.measure import Measurement
 
 
@@ -20,6 +21,8 @@ class BenchPlan:
     held_listeners: int | None = None  # for one trial, in place of the search for capacity
     mixed_voices: tuple[str, ...] = ()  # which the listeners of a load take in turn
     hold_s: float = 60.0
+    ramp_s: float = RAMP_S  # before that, in which the listeners of a trial join
+    retry_s: float = 1.0  # after a listener's request has failed
     max_audio_s: float | None = None
     options: dict[str, Any] = field(default_factory=dict)  # sent with every text
     api_key: str | None = field(default=None, repr=False)

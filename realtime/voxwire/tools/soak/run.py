@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import json
 import multiprocessing
 import os
@@ -19,11 +18,10 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from voxwire.tools.bench import loads
-from voxwire.tools.bench.figures import RAMP_S, search_capacity
-from voxwire.tools.bench.listeners import http_client, listener
+from voxwire.tools.bench.figures import search_capacity
+from voxwire.tools.bench.listeners import http_client
 from voxwire.tools.bench.loads import ShowProgress
-from voxwire.tools.bench.measure import Measurement
-from voxwire.tools.bench.plan import BenchPlan, Series
+from voxwire.tools.bench.plan import BenchPlan
 from voxwire.tools.bench.process import running_server
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.bench.run import holds
@@ -62,7 +60,7 @@ def overload(flags: Sequence[str], hold_s: float, queue_timeout_s: float, progre
 def _own_server(flags: Sequence[str], settings: dict[str, object]) -> Iterator[BenchPlan]:
     variables = {f"VOXWIRE_{name}": json.dumps(value) for name, value in settings.items()} | {"VOXWIRE_API_KEY": ""}
     with tempfile.TemporaryDirectory() as data, running_server([*flags, f"--data-dir={data}"], variables) as server:
-        yield BenchPlan(server.url, TRANSPORTS, tuple(PROMPTS), server_pid=server.pid)
+        yield BenchPlan(server.url, TRANSPORTS, tuple(PROMPTS), server_pid=server.pid, retry_s=0.1)
 
 
 async def _soak(plan: BenchPlan, rough_key: str, listeners: int, progress: ShowProgress) -> list[Check]:
@@ -70,8 +68,7 @@ async def _soak(plan: BenchPlan, rough_key: str, listeners: int, progress: ShowP
     stolen = list[float]()  # A virtual machine's host can cause underruns that no server could prevent.
 
     async def weigh() -> None:
-        while (left_s := until_s - time.monotonic()) > 0:
-            progress(f"soaking: {left_s:.0f} s to go")
+        while time.monotonic() < until_s:
             rss_mb.append(server.memory_info().rss / 1e6)
             stolen.append(getattr(psutil.cpu_times_percent(), "steal", 0.0))
             await asyncio.sleep(plan.hold_s / 600)
@@ -79,10 +76,11 @@ async def _soak(plan: BenchPlan, rough_key: str, listeners: int, progress: ShowP
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _give_way) as pool:
         deaf_s = min(_MAX_DEAF_S, plan.hold_s / 5)
         rough = asyncio.wrap_future(pool.submit(misbehave, plan.url, rough_key, plan.hold_s, deaf_s))
-        transports = list(itertools.islice(itertools.cycle(TRANSPORTS), listeners))
-        heard, tally, _ = await asyncio.gather(_listen(plan, transports, until_s), rough, weigh())
+        ramp_s = min(plan.ramp_s, plan.hold_s / 5)
+        steady = loads.held(replace(plan, ramp_s=ramp_s, hold_s=plan.hold_s - ramp_s), None, listeners, progress, False)
+        series, tally, _ = await asyncio.gather(steady, rough, weigh())
     progress("waiting for the vanished to time out")
-    metrics = await _when_idle(plan)
+    heard, metrics = series.measurements, await _when_idle(plan)
     held, failures = sum(metrics[f"voxwire_{name}"] for name in _HELD), metrics["internal"]
     span, at = max(1, len(rss_mb) // 30), int(_BASELINE_SHARE * len(rss_mb))
     early_mb, late_mb = median(rss_mb[max(0, at - span) : at + 1]), median(rss_mb[-span:])
@@ -108,9 +106,10 @@ async def _soak(plan: BenchPlan, rough_key: str, listeners: int, progress: ShowP
 
 
 async def _flood(plan: BenchPlan, capacity: int, queue_timeout_s: float, progress: ShowProgress) -> list[Check]:
-    progress(f"{_OVERLOAD * capacity} listeners")
-    from_s = time.monotonic() + 2 * RAMP_S
-    heard = await _listen(plan, ["websocket"] * (_OVERLOAD * capacity), until_s := from_s + plan.hold_s)
+    longer = replace(plan, hold_s=plan.ramp_s + plan.hold_s)  # The queue fills for as long again as the ramp.
+    heard = (await loads.held(longer, "websocket", _OVERLOAD * capacity, progress, stops_early=False)).measurements
+    from_s = min(m.sent_at_s for m in heard) + 2 * plan.ramp_s
+    until_s = from_s + plan.hold_s
     playing = [(m.sent_at_s + (m.first_packet_s or 0.0), m.audio_s) for m in heard if not m.error]
     served = sum(max(0.0, min(at_s + audio_s, until_s) - max(at_s, from_s)) for at_s, audio_s in playing) / plan.hold_s
     underruns, refused = sum(m.underruns for m in heard), [m for m in heard if m.error]
@@ -128,26 +127,6 @@ async def _flood(plan: BenchPlan, capacity: int, queue_timeout_s: float, progres
             all(m.error == "overloaded" for m in refused) and slowest_s <= queue_timeout_s + _REFUSAL_SLACK_S,
         ),
     ]
-
-
-async def _listen(plan: BenchPlan, transports: list[str], until_s: float) -> list[Measurement]:
-    """Each asks for its next sentence when the last has played, or been refused."""
-    heard: list[Measurement] = []
-
-    async def listen(first: int, transport: str) -> None:
-        await asyncio.sleep(first * min(RAMP_S, plan.hold_s / 5) / len(transports))
-        async with listener(plan, transport, Series("")) as speak:
-            for turn in itertools.count(first):
-                heard.append(last := await speak(plan.prompts[turn % len(plan.prompts)]))
-                if last.error:
-                    last.total_s = time.monotonic() - last.sent_at_s
-                wait_s = last.listener.lead_s(time.monotonic()) + 0.1 * bool(last.error)
-                if time.monotonic() + wait_s > until_s:
-                    return
-                await asyncio.sleep(wait_s)
-
-    await asyncio.gather(*itertools.starmap(listen, enumerate(transports)))
-    return heard
 
 
 async def _when_idle(plan: BenchPlan) -> dict[str, float]:
