@@ -167,6 +167,18 @@ async def test_a_bad_message_ends_only_its_own_context(backend, path, frame, id_
 
 
 @both
+async def test_a_failed_context_speaks_none_of_its_later_text_until_it_has_been_ended(url, path):
+    async with socket_at(url, path) as socket:
+        await socket.say("a", "CRASH. 10 ", ends=False)
+        assert (await socket.error())[:2] == ("a", "internal")
+        await socket.say("a", "20.")
+        assert "failed earlier" in (await socket.error())[2]
+        await socket.say("a", "30.")
+        await socket.until(audio_of)
+    assert socket.said("a") == [30]
+
+
+@both
 async def test_a_forgotten_context_and_then_its_idle_socket_time_out(backend, path):
     limits = {"text_timeout_s": 0.1, "idle_timeout_s": 0.5}
     async with serving(backend, limits=limits) as url, socket_at(url, path) as socket:

@@ -55,6 +55,9 @@ class CartesiaSocket(ContextSocket[_CartesiaMessage, _SocketContext]):
         id_ = super()._id_in(fields)
         return str(uuid.uuid4()) if id_ is None and "transcript" in fields else id_
 
+    def _ends_text(self, fields: JsonObject) -> bool:
+        return bool(fields.get("cancel")) or not fields.get("continue")
+
     def _read(self, id_: str | None, fields: JsonObject) -> tuple[_CartesiaMessage, Wishes | None]:
         given = {name: value for name in _INPUT_FIELDS if (value := fields.pop(name, None)) is not None}
         message = _CartesiaMessage(parse(CartesiaInput, given), fields)

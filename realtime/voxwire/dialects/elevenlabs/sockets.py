@@ -114,6 +114,9 @@ class StreamInput(ContextSocket[ElevenLabsMessage, _AlignedContext]):
     def _id_in(self, fields: JsonObject) -> str | None:
         return None
 
+    def _ends_text(self, fields: JsonObject) -> bool:
+        return bool(fields.get("close_context"))
+
     def _read(self, id_: str | None, fields: JsonObject) -> tuple[ElevenLabsMessage, Wishes | None]:
         message = parse(ElevenLabsMessage, {name: it for name, it in fields.items() if name not in KEY_FIELDS})
         if not message.model_fields_set & ElevenLabsMessage.model_fields.keys() and fields.keys().isdisjoint(

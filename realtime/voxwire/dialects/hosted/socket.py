@@ -25,6 +25,7 @@ from voxwire.transports.websocket import converse
 
 _MAX_UNSENT = 256  # At this many messages, the client's next message waits.
 _MAX_ID_CHARS = 256
+_MAX_BROKEN = 256  # The oldest are forgotten.
 
 _Message = TypeVar("_Message")
 _Context = TypeVar("_Context", bound=SpeechContext)
@@ -61,6 +62,7 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
         self._contexts: dict[AsyncSession, _Context] = {}
         self._woken: dict[AsyncSession, None] = {}  # in the order of their turns
         self._spare: AsyncSession | None = None  # While there is no context, it ends the socket as any session would.
+        self._broken: dict[str | None, RequestError] = {}  # contexts that failed before their text had ended, and why
         self._unsent = deque[str]()
         self._has_output, self._was_sent = asyncio.Event(), asyncio.Event()
         self._own_voice: tuple[tuple[str, str | None], Voice] | None = None  # the last found, which saves a lookup
@@ -83,6 +85,10 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
     @abstractmethod
     def _report(self, id_: str | None, error: RequestError) -> None:
         """Tell the client that a context, or a message that has none, has failed."""
+
+    @abstractmethod
+    def _ends_text(self, fields: JsonObject) -> bool:
+        """Return whether a message, which may be invalid, is the last that its context will get."""
 
     def _id_in(self, fields: JsonObject) -> str | None:
         id_ = fields.pop("context_id", None)
@@ -138,13 +144,18 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
             await self._was_sent.wait()
 
     async def _handle(self, frame: str | bytes) -> None:
-        id_, has_id = None, False
+        id_, has_id, is_last = None, False, True
         try:
             with self._intake.spending():
                 fields = json_object(frame, "a message")
                 id_, has_id = self._id_in(fields), True
+                is_last = self._ends_text(fields)
+                broken_by = self._broken.pop(id_, None) if is_last else self._broken.get(id_)
                 self._check_size(frame)
                 message, wishes = self._read(id_, fields)
+                if wishes and broken_by:
+                    cause = "this context failed earlier, so end it or use another context_id"
+                    raise RequestError(broken_by.code, f"{cause}: {broken_by.message}", None, broken_by.retry_after_s)
                 if wishes:
                     self._check_room()
             voice = await self._voice(wishes) if wishes else None
@@ -157,7 +168,16 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
                     self._spare.refresh()
                 self._obey(id_, message)
         except RequestError as error:
+            if not is_last:
+                self._note_broken(id_, error)
             self._refuse(id_, self._named(id_) if has_id else [], error)
+
+    def _note_broken(self, id_: str | None, error: RequestError) -> None:
+        """Text that is already on its way must not open the context again, and be spoken without its beginning."""
+        if id_ is not None:  # A client that sends no ids could not choose another.
+            self._broken.setdefault(id_, error.copy())
+        if len(self._broken) > _MAX_BROKEN:
+            del self._broken[next(iter(self._broken))]
 
     def _check_size(self, frame: str | bytes) -> None:
         size, limit = len(frame.encode() if isinstance(frame, str) else frame), self._service.limits.max_message_bytes
@@ -223,6 +243,8 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
         if isinstance(output, Ended):
             self._drop(context)
             if output.error:
+                if context.is_open:
+                    self._note_broken(context.id, output.error)
                 self._report(context.id, output.error)
                 return
         for message in context.messages(output):
