@@ -3,6 +3,7 @@
 import asyncio
 import importlib.util
 import json
+import re
 import tempfile
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
@@ -30,12 +31,13 @@ from voxwire.tools.bench import report, target
 from voxwire.tools.bench.figures import HOLD_S
 from voxwire.tools.bench.peers import DirectBackend, DirectUpstream, Peer, StockPiper, voxcpm_packages
 from voxwire.tools.bench.plan import BenchPlan, Results
-from voxwire.tools.bench.process import RunningServer, running_server
+from voxwire.tools.bench.process import WYOMING_FLAGS, RunningServer, running_server
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.bench.record import write_json
 from voxwire.tools.bench.run import run_plan
 from voxwire.tools.bench.stock_kokoro import StockKokoro
 from voxwire.tools.bench.throughput import stock_piper_throughput
+from voxwire.tools.bench.wordings import HOSTED_OVER_HTTP, SERVED_DIALECTS
 
 _DEFAULT_LISTENERS, _HOST_LISTENERS = 8, 400
 _NOT_WITH_HOST = "url", "simulate", "rate", "burst", "capacity", "hold", "mix", "start", "clip", "direct"
@@ -51,7 +53,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model_flags(parser)
     transports = "websocket", "webrtc", "http"
     add("--transport", choices=transports, default="websocket", help="http with --url suits any OpenAI-style server")
-    add("--dialect", choices=DIALECTS, default="openai", help="of the server at --url, over http (%(default)s)")
+    add(
+        "--dialect",
+        choices=[*SERVED_DIALECTS, *DIALECTS],
+        nargs="+",
+        default=["openai"],
+        help=f"any of {', '.join(SERVED_DIALECTS)}, beside the native protocol; or that of another server at --url, "
+        "over http (openai)",
+    )
     add("--simulate", action="store_true", help="run the scheduler on a virtual GPU instead")
     add(
         "--host", dest="measures_host", action="store_true", help="measure the server around a simulated device instead"
@@ -155,24 +164,54 @@ def _check(arguments: Namespace) -> None:
         raise SetupError("--clip goes with neither --url nor --direct; name a server's voice with --fields")
     if arguments.clip and not arguments.clip.is_file():
         raise SetupError(f"cannot read {arguments.clip}: no such file")
-    if arguments.dialect != "openai" and not (arguments.url and arguments.transport == "http"):
-        raise SetupError("--dialect needs --url and --transport http")
+    _check_dialects(arguments)
     if arguments.transport == "http" and arguments.marks:
         raise SetupError("--marks needs the WebSocket or WebRTC")
     if fixed := arguments.fields.keys() & {"text", "input", "stream", "response_format", "max_audio_s", "dialect"}:
         raise SetupError(f"--fields cannot set {min(fixed)}: the benchmark does")
 
 
+def _check_dialects(arguments: Namespace) -> None:
+    served, is_tcp = _served_dialects(arguments), (arguments.url or "").startswith("tcp://")
+    if len(arguments.dialect) > max(1, len(served)):
+        raise SetupError(f"--dialect takes any of {', '.join(SERVED_DIALECTS)}, or else one other dialect")
+    if not served and arguments.dialect != ["openai"] and not (arguments.url and arguments.transport == "http"):
+        raise SetupError("--dialect needs --url and --transport http")
+    if is_tcp and (served != ["wyoming"] or arguments.transport != "websocket" or arguments.direct):
+        raise SetupError("a tcp:// URL needs --dialect wyoming, and no other dialect, --transport or --direct")
+    if "wyoming" in served and arguments.url and not (is_tcp and re.search(r":\d+/?$", arguments.url)):
+        raise SetupError("with --dialect wyoming, --url must be like tcp://127.0.0.1:10200, or be left out")
+    if served and (arguments.measures_host or arguments.simulate or arguments.count or arguments.start):
+        raise SetupError(f"--dialect {served[0]} does not go with --host, --simulate, --count or --start")
+    if served and (arguments.marks or arguments.fields.keys() - {"voice"}):
+        raise SetupError(f"--dialect {served[0]} takes no --marks, and only a voice from --fields")
+
+
+def _served_dialects(arguments: Namespace) -> list[str]:
+    return [name for name in arguments.dialect if name in SERVED_DIALECTS]
+
+
+def _transports(arguments: Namespace) -> tuple[str, ...]:
+    served, is_http = _served_dialects(arguments), arguments.transport == "http"
+    if arguments.url and "wyoming" in served:
+        return ("wyoming",)
+    if arguments.url and is_http and not served:
+        return ("http",)
+    over_http = [name for name in HOSTED_OVER_HTTP if is_http and name.split()[0] in served]
+    return tuple(dict.fromkeys(["websocket", arguments.transport, *served, *over_http]))
+
+
 def _start_server(arguments: Namespace, stack: ExitStack) -> RunningServer:
     flags = model_flags(arguments)
     if arguments.clip:  # The user's own voices are left alone.
         flags.append(f"--data-dir={stack.enter_context(tempfile.TemporaryDirectory())}")
+    if "wyoming" in arguments.dialect:
+        flags += WYOMING_FLAGS
     return stack.enter_context(running_server(flags))
 
 
 def _plan(arguments: Namespace, server: RunningServer | None, health: dict[str, Any]) -> BenchPlan:
     count = min(arguments.prompts, len(PROMPTS))
-    is_foreign = arguments.transport == "http" and not server
     has_load = arguments.rate or arguments.burst or arguments.capacity or arguments.hold
     options = {
         "marks": arguments.marks,
@@ -181,7 +220,7 @@ def _plan(arguments: Namespace, server: RunningServer | None, health: dict[str, 
     }
     return BenchPlan(
         url=server.url if server else arguments.url,
-        transports=("http",) if is_foreign else tuple(dict.fromkeys(["websocket", arguments.transport])),
+        transports=_transports(arguments),
         prompts=tuple(PROMPTS[(2 * index + 1) * len(PROMPTS) // (2 * count)] for index in range(count)),
         realtime=health.get("realtime", True),
         rounds=arguments.rounds,
@@ -196,7 +235,8 @@ def _plan(arguments: Namespace, server: RunningServer | None, health: dict[str, 
         options={name: value for name, value in options.items() if value} | arguments.fields,
         api_key=arguments.api_key,
         server_pid=server.pid if server else None,
-        dialect=arguments.dialect,
+        dialect="openai" if _served_dialects(arguments) else arguments.dialect[0],
+        wyoming_url=server.wyoming_url if server else None,
     )
 
 

@@ -1,29 +1,28 @@
-"""Times one utterance over HTTP, from any server that speaks one of the upstream dialects."""
+"""Times one utterance over HTTP, from any server that speaks one of the upstream dialects or a hosted API."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import httpx
 
 from voxwire.audio.pcm import duration_s, to_s16le
 from voxwire.audio.wav import AudioReader
-from voxwire.backends.upstream.dialects import DIALECTS, refusal_reason
-from voxwire.tools.bench.measure import Measurement
-
-_FIRST_PACKET_S = 0.08  # less is not yet a first packet
+from voxwire.backends.upstream.dialects import DIALECTS, base_url, refusal_reason
+from voxwire.base.bounded_json import JsonObject
+from voxwire.tools.bench.measure import FIRST_PACKET_S, Measurement
+from voxwire.tools.bench.wordings import RATE, HostedWording
 
 
 class Packets:
     """A response's audio, held back until there is enough for a first packet."""
 
-    def __init__(self, dialect: str, headers: Mapping[str, str]) -> None:
-        self.reader: AudioReader = DIALECTS[dialect].reader(headers)
-        self.held, self._has_begun = b"", False
+    def __init__(self, reader: AudioReader) -> None:
+        self.reader, self.held, self._has_begun = reader, b"", False
 
     def push(self, content: bytes) -> bytes:
         self.held += to_s16le(self.reader.push(content))
-        is_enough = self.held and duration_s(len(self.held), self.reader.sample_rate) >= _FIRST_PACKET_S
+        is_enough = self.held and duration_s(len(self.held), self.reader.sample_rate) >= FIRST_PACKET_S
         if not (self._has_begun or is_enough):
             return b""
         packet, self.held, self._has_begun = self.held, b"", True
@@ -39,16 +38,33 @@ async def measure_http(
     **options: Any,
 ) -> Measurement:
     address, body = DIALECTS[dialect].url(url), DIALECTS[dialect].body(text, {"voice": "default", **options})
-    measurement = Measurement(text)
+    return await _post(client, address, body, DIALECTS[dialect].reader, Measurement(text), max_audio_s)
+
+
+async def measure_hosted_http(
+    client: httpx.AsyncClient, url: str, wording: HostedWording, text: str, max_audio_s: float | None
+) -> Measurement:
+    address, body = base_url(url) + wording.http_path, wording.body(text)
+    return await _post(client, address, body, lambda _: AudioReader(RATE), Measurement(text), max_audio_s)
+
+
+async def _post(
+    client: httpx.AsyncClient,
+    address: str,
+    body: JsonObject,
+    reader_for: Callable[[Mapping[str, str]], AudioReader],
+    measurement: Measurement,
+    max_audio_s: float | None,
+) -> Measurement:
     try:
         async with client.stream("POST", address, json=body) as response:
             if response.is_success:
-                await _listen(response, Packets(dialect, response.headers), measurement, max_audio_s)
+                await _listen(response, Packets(reader_for(response.headers)), measurement, max_audio_s)
             else:
                 measurement.error = f"HTTP {response.status_code}"
                 measurement.detail = refusal_reason(await response.aread())
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        measurement.error, measurement.detail = "connection", f"{url}: {str(error) or type(error).__name__}"
+        measurement.error, measurement.detail = "connection", f"{address}: {str(error) or type(error).__name__}"
     except ValueError as error:
         measurement.error, measurement.detail = "bad_audio", str(error)
     return measurement

@@ -30,7 +30,9 @@ async def alone(plan: BenchPlan, peers: Sequence[Peer], progress: ShowProgress) 
     texts = plan.prompts * plan.rounds
     for number, text in enumerate(texts, 1):
         progress(f"one listener: {number}/{len(texts)}")
-        for transport, series in ours.items():
+        first = (number + (number - 1) // len(plan.prompts)) % len(ours)  # Each transport takes its turn to lead.
+        for transport in plan.transports[first:] + plan.transports[:first]:
+            series = ours[transport]
             async with listener(plan, transport, series) as speak:
                 await _settle(plan)
                 await asyncio.sleep(number * 0.007 % 0.02)  # to another point between two of a track's frames

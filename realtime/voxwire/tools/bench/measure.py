@@ -8,6 +8,8 @@ from voxwire.audio.pcm import duration_s, first_sound_s
 from voxwire.audio.playback import PREBUFFER_S, PlaybackClock
 from voxwire.client import Client, SpeechError
 
+FIRST_PACKET_S = 0.08  # less is not yet a first packet
+
 
 @dataclass
 class Measurement:

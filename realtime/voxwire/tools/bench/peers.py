@@ -95,7 +95,7 @@ class DirectUpstream:
         body = self._dialect.body(text, {**self._config.fields, "seed": self._seed})
         try:
             with self._client.stream("POST", self._dialect.url(self._config.url or ""), json=body) as response:
-                packets = Packets(self._config.dialect, response.raise_for_status().headers)
+                packets = Packets(self._dialect.reader(response.raise_for_status().headers))
                 for pcm in filter(None, map(packets.push, response.iter_bytes())):
                     self.sample_rate = packets.reader.sample_rate
                     yield pcm

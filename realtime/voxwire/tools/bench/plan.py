@@ -10,7 +10,8 @@ from voxwire.tools.bench.measure import Measurement
 @dataclass(frozen=True)
 class BenchPlan:
     url: str
-    transports: tuple[str, ...]  # the first is compared with the peers, and the last is searched for capacity
+    # Or served dialects. The first is compared with the peers, and the last is searched for capacity.
+    transports: tuple[str, ...]
     prompts: tuple[str, ...]
     realtime: bool = True
     rounds: int = 1
@@ -27,7 +28,8 @@ class BenchPlan:
     options: dict[str, Any] = field(default_factory=dict)  # sent with every text
     api_key: str | None = field(default=None, repr=False)
     server_pid: int | None = None
-    dialect: str = "openai"  # over HTTP
+    dialect: str = "openai"  # of the transport `http`
+    wyoming_url: str | None = None  # if it is not `url`
 
     def for_listener(self, number: int) -> "BenchPlan":
         return self.in_voice(self.mixed_voices[number % len(self.mixed_voices)]) if self.mixed_voices else self

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from voxwire.base.errors import SetupError
 
+WYOMING_FLAGS = "--wyoming-port=0", "--wyoming-host=127.0.0.1", "--wyoming-allow-no-key"
 _READY = re.compile(r"ready at (https?://\S+): (.*)")
 _WYOMING = re.compile(r"Wyoming listens at (tcp://\S+)")
 

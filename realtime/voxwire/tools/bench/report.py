@@ -105,7 +105,10 @@ def _throughputs(results: Results) -> Iterator[str]:
 
 def _transports(results: Results) -> Iterator[str]:
     for series in results.alone[1:]:
-        pairs = zip(series.measurements, results.alone[0].measurements, strict=True)
+        pairs = list(zip(series.measurements, results.alone[0].measurements, strict=True))
+        added_s = [(other.first_packet_s or math.inf) - (socket.first_packet_s or 0.0) for other, socket in pairs]
+        spread = f"median of {len(pairs)} pairs{_interval(added_s)}"
+        yield f"First packet, {series.name}: {1000 * median(added_s):+.1f} ms against the WebSocket ({spread})."
         later_s = [(other.first_sound_s or math.inf) - (socket.first_sound_s or 0.0) for other, socket in pairs]
         yield f"First sound, {series.name}: {1000 * median(later_s):+.0f} ms against the WebSocket (median of pairs)."
         if series.setups_s:
@@ -113,6 +116,14 @@ def _transports(results: Results) -> Iterator[str]:
     for series in results.together:
         if series.loop_cpu_s is not None and (audio_s := sum(m.audio_s for m in series.measurements)):
             yield f"CPU beside the model's, {series.name}: {series.loop_cpu_s / audio_s:.2%} of a core for each."
+
+
+def _interval(times_s: list[float]) -> str:
+    """Give the median's 95% confidence interval, from the order statistics, if there are enough times for one."""
+    if (rank := math.floor((len(times_s) - 1.96 * math.sqrt(len(times_s))) / 2 + 0.5)) < 1:
+        return ""
+    ordered_s = sorted(times_s)
+    return f"; 95% interval {1000 * ordered_s[rank - 1]:+.1f} to {1000 * ordered_s[-rank]:+.1f}"
 
 
 def _percentiles(times_s: list[float | None], percents: Iterable[int] = (50, 95, 99)) -> str:
