@@ -17,7 +17,8 @@ def run(*command):
 
 
 def test_the_soak():
-    report = run("-m", "voxwire", "soak", "--model", "piper", "--seconds", "10").stdout
+    with mock_server(VllmOmni) as upstream:
+        report = run("-m", "voxwire", "soak", "--upstream-url", f"{upstream.url}/v1", "--seconds", "2").stdout
     verdicts = {name: verdict for verdict, name in re.findall(r"^(ok|FAILED) +([^:]+):", report, re.M)}
     assert len(verdicts) == 6, report
     for name in ("every speak answered once", "no internal error", "every slot, session and call freed"):

@@ -12,9 +12,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model_flags(parser)
     add = parser.add_argument
     add("--seconds", type=positive_number, help=f"{_SOAK_S:g}, or {_OVERLOAD_S:g} for each trial of --overload")
-    add(
-        "--listeners", type=positive, default=3, metavar="N", help="who behave, on each transport in turn (%(default)s)"
-    )
+    turns = "who behave, on each transport and in each dialect in turn (%(default)s)"
+    add("--listeners", type=positive, default=6, metavar="N", help=turns)
     add("--overload", action="store_true", help="instead, find the capacity, and then offer three times as much")
 
 

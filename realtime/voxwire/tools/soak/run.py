@@ -22,10 +22,10 @@ from voxwire.tools.bench.figures import search_capacity
 from voxwire.tools.bench.listeners import http_client
 from voxwire.tools.bench.loads import ShowProgress
 from voxwire.tools.bench.plan import BenchPlan
-from voxwire.tools.bench.process import running_server
+from voxwire.tools.bench.process import WYOMING_FLAGS, running_server
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.bench.run import holds
-from voxwire.tools.soak.rough import MANNERS, TRANSPORTS, misbehave
+from voxwire.tools.soak.rough import MANNERS, MAX_MESSAGE_BYTES, TRANSPORTS, misbehave
 
 _BASELINE_SHARE, _MAX_GROWTH = 0.2, 0.05  # memory is compared with its level after that share of the run
 _MAX_DEAF_S, _READ_TIMEOUT_S, _PEER_TIMEOUT_S = 15.0, 8.0, 8.0
@@ -42,7 +42,8 @@ class Check(NamedTuple):
 def soak(flags: Sequence[str], duration_s: float, listeners: int, progress: ShowProgress) -> list[Check]:
     keys = {name: {"secret": secrets.token_hex(24)} for name in ("listeners", "rough")}
     timeouts = {"ENGINE_READ_TIMEOUT_S": _READ_TIMEOUT_S, "WEBRTC_PEER_TIMEOUT_S": _PEER_TIMEOUT_S}
-    with _own_server(flags, {"KEYS": keys, **timeouts}) as plan:
+    settings = {"KEYS": keys, "LIMITS_MAX_MESSAGE_BYTES": MAX_MESSAGE_BYTES, **timeouts}
+    with _own_server([*flags, *WYOMING_FLAGS], settings) as plan:
         plan = replace(plan, api_key=keys["listeners"]["secret"], hold_s=duration_s)
         return asyncio.run(_soak(plan, keys["rough"]["secret"], listeners, progress))
 
@@ -60,7 +61,9 @@ def overload(flags: Sequence[str], hold_s: float, queue_timeout_s: float, progre
 def _own_server(flags: Sequence[str], settings: dict[str, object]) -> Iterator[BenchPlan]:
     variables = {f"VOXWIRE_{name}": json.dumps(value) for name, value in settings.items()} | {"VOXWIRE_API_KEY": ""}
     with tempfile.TemporaryDirectory() as data, running_server([*flags, f"--data-dir={data}"], variables) as server:
-        yield BenchPlan(server.url, TRANSPORTS, tuple(PROMPTS), server_pid=server.pid, retry_s=0.1)
+        yield BenchPlan(
+            server.url, TRANSPORTS, tuple(PROMPTS), server_pid=server.pid, retry_s=0.1, wyoming_url=server.wyoming_url
+        )
 
 
 async def _soak(plan: BenchPlan, rough_key: str, listeners: int, progress: ShowProgress) -> list[Check]:
@@ -75,7 +78,7 @@ async def _soak(plan: BenchPlan, rough_key: str, listeners: int, progress: ShowP
 
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _give_way) as pool:
         deaf_s = min(_MAX_DEAF_S, plan.hold_s / 5)
-        rough = asyncio.wrap_future(pool.submit(misbehave, plan.url, rough_key, plan.hold_s, deaf_s))
+        rough = asyncio.wrap_future(pool.submit(misbehave, plan, rough_key, deaf_s))
         ramp_s = min(plan.ramp_s, plan.hold_s / 5)
         steady = loads.held(replace(plan, ramp_s=ramp_s, hold_s=plan.hold_s - ramp_s), None, listeners, progress, False)
         series, tally, _ = await asyncio.gather(steady, rough, weigh())
@@ -86,7 +89,8 @@ async def _soak(plan: BenchPlan, rough_key: str, listeners: int, progress: ShowP
     early_mb, late_mb = median(rss_mb[max(0, at - span) : at + 1]), median(rss_mb[-span:])
     underruns, errors = sum(m.underruns for m in heard), [m.detail for m in heard if m.error]
     theft = f"; the host took up to {max(stolen[1:]):.0f}% of the processors" if any(stolen[1:]) else ""
-    rounds = ", ".join(f"{sum(tally.rounds[manner, t] for t in TRANSPORTS)} {manner}" for manner in MANNERS)
+    rounds = ", ".join(f"{tally.rounds[manner]} {manner}" for manner in MANNERS)
+    rounds += f", with {tally.interruptions} interruptions by voice"
     return [
         Check("no underrun for the well-behaved", f"{underruns} in {len(heard)} sentences{theft}", not underruns),
         Check("none of them refused", "; ".join(map(str, [len(errors), *errors[:3]])), not errors),
