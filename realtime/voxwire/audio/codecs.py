@@ -66,6 +66,7 @@ def _context(encoder: str, sample_rate: int) -> av.AudioCodecContext:
     context = cast(av.AudioCodecContext, av.CodecContext.create(encoder, "w"))
     context.sample_rate, context.layout = sample_rate, "mono"
     context.format = "s16p" if encoder == "libmp3lame" else "s16"
+    context.thread_count = 1  # Otherwise PyAV starts a thread for each core, for every stream.
     return context
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import socket
 import time
 import urllib.error
@@ -50,9 +51,10 @@ class CallClient:
         self.channel.on("close", lambda: self.events.put_nowait((time.monotonic(), {"type": "closed"})))
 
     async def offer(self) -> str:
+        """The offer asks for FEC, as every browser's does."""
         Sockets([_address_towards(self._endpoint)]).install(self.peer)
         await self.peer.setLocalDescription()
-        return self.peer.localDescription.sdp
+        return re.sub(r"a=rtpmap:(\d+) opus.*\n", r"\g<0>a=fmtp:\1 useinbandfec=1\r\n", self.peer.localDescription.sdp)
 
     async def accept(self, answer: str) -> None:
         await self.peer.setRemoteDescription(RTCSessionDescription(answer, "answer"))

@@ -17,7 +17,6 @@ from aiortc import (
     RTCRtpSender,
     RTCSessionDescription,
 )
-from aiortc.sdp import SessionDescription
 
 from voxwire.access.accounts import Caller
 from voxwire.audio.pcm import FRAME_MS
@@ -28,7 +27,10 @@ from voxwire.session.driver import AsyncSession
 from voxwire.session.service import Service
 from voxwire.transports.webrtc.ice import Sockets
 from voxwire.transports.webrtc.ice_servers import ice_servers
+from voxwire.transports.webrtc.offer import Offer
+from voxwire.transports.webrtc.pacer import Pacer
 from voxwire.transports.webrtc.receiver import MICROPHONE_RATE, MicrophoneReceiver
+from voxwire.transports.webrtc.rtp import when_connected
 from voxwire.transports.webrtc.sctp import guard_data_channels
 from voxwire.transports.webrtc.track import SpeechTrack
 from voxwire.transports.websocket import error_event
@@ -76,6 +78,7 @@ class Call:
         dialect: Dialect,
         config: WebRtcConfig,
         sockets: Sockets,
+        pacer: Pacer,
         on_end: Callable[[], object],
     ) -> None:
         self._config, self._sockets, self._on_end = config, sockets, on_end
@@ -91,16 +94,18 @@ class Call:
         self._should_end = asyncio.Event()
         self._peer.on("connectionstatechange", self._on_state)
         self._life: asyncio.Task[None] | None = None
-        self._refusal: RequestError | None = None  # of what the peer sent; it ends the call
+        self._error: RequestError | None = None  # It ends the call.
+        self._track = SpeechTrack(self._next_frame, pacer, self._on_track_failure)
 
-    async def answer(self, offer: str) -> str:
+    async def answer(self, offer: Offer) -> str:
         """Return the SDP answer. Even if this raises, the call has started, and cleans up after itself."""
         try:
-            audio = self._peer.addTransceiver(SpeechTrack(self._next_frame), "sendonly")
+            audio = self._peer.addTransceiver("audio", "sendonly")
+            when_connected(audio.sender, lambda writer: self._track.start(writer, with_fec=offer.takes_fec))
             codecs = RTCRtpSender.getCapabilities("audio").codecs
             audio.setCodecPreferences([codec for codec in codecs if codec.mimeType == "audio/opus"])
-            await self._peer.setRemoteDescription(RTCSessionDescription(offer, "offer"))
-            if next(m for m in SessionDescription.parse(offer).media if m.kind == "audio").direction == "sendrecv":
+            await self._peer.setRemoteDescription(RTCSessionDescription(offer.sdp, "offer"))
+            if offer.sends_audio:
                 audio.direction = "sendrecv"
                 self._session.hearing.open_track(MICROPHONE_RATE, self._forward)
                 MicrophoneReceiver(self._session.hearing.hear, self._microphone_packets).install(audio.receiver)
@@ -108,7 +113,7 @@ class Call:
                 if other is not audio and not other.stopped:
                     other.direction = "inactive"  # Video that nobody reads would pile up.
             self._sockets.install(self._peer)
-            guard_data_channels(self._peer, self._packets, self._refuse)
+            guard_data_channels(self._peer, self._packets, self._end_with)
             await self._peer.setLocalDescription()
         except BaseException as error:
             self._should_end.set()
@@ -152,7 +157,7 @@ class Call:
                     _log.info("call session=%s ended: %s", self._session.id, cause)
                     break
                 self._send_replies()
-                if reason := self._refusal or self._session.lifetime.ended_by:
+                if reason := self._error or self._session.lifetime.ended_by:
                     self._broadcast(json.dumps(error_event(reason)))
                     await asyncio.sleep(_WATCH_S)  # Closing the peer drops what a data channel has not sent.
                     break
@@ -161,6 +166,7 @@ class Call:
                         await self._should_end.wait()
         finally:
             self._should_end.set()
+            self._track.stop()
             self._session.close()
             self._send_replies()
             for controller in list(self._controllers):
@@ -170,8 +176,11 @@ class Call:
             finally:
                 self._on_end()
 
-    def _refuse(self, error: RequestError) -> None:
-        self._refusal = error
+    def _end_with(self, error: RequestError) -> None:
+        self._error = error
+
+    def _on_track_failure(self) -> None:
+        self._end_with(RequestError("internal", "the call's audio could not be sent; see the server's log"))
 
     def _on_state(self) -> None:
         if self._peer.connectionState in ("failed", "closed"):

@@ -14,7 +14,7 @@ from typing import Any
 
 from aioice import ice, stun
 from aioice.candidate import Candidate, candidate_foundation, candidate_priority
-from aiortc import RTCPeerConnection, RTCRtpReceiver
+from aiortc import RTCIceTransport, RTCPeerConnection, RTCRtpReceiver
 from aiortc.rtp import RtpPacket
 
 from voxwire.base.errors import RequestError
@@ -127,6 +127,13 @@ def addresses_for(host: str) -> list[str]:
 
 def is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address).is_loopback
+
+
+def send_datagram(transport: RTCIceTransport, data: bytes) -> None:
+    """Send on the path that ICE has chosen, if there is still one."""
+    if pair := transport._connection._nominated.get(1):
+        socket_: Any = pair.protocol.transport
+        socket_.sendto(data, pair.remote_addr)
 
 
 def watch_packets(receiver: RTCRtpReceiver, watcher: Callable[[RtpPacket], None]) -> None:

@@ -3,7 +3,7 @@
 import ipaddress
 import secrets
 
-from aiortc import RTCIceCandidate
+from aiortc import RTCIceCandidate, RTCRtpCodecParameters
 from aiortc.sdp import MediaDescription, SessionDescription, candidate_from_sdp
 
 from voxwire.base.errors import RequestError, quoted
@@ -28,6 +28,9 @@ class Offer:
         media = _checked_media(self.sdp)
         self._mids = {section.rtp.muxId for section in media}
         self._logins = {(section.ice.usernameFragment, section.ice.password) for section in media if section.ice}
+        audio = next(section for section in media if section.kind == "audio")
+        self.sends_audio = audio.direction == "sendrecv"
+        self.takes_fec = any(str(codec.parameters.get("useinbandfec")) == "1" for codec in _opus_in(audio))
         self.is_from_firefox = "\no=mozilla" in self.sdp
         self.entity_tag = f'"{secrets.token_hex(8)}"'  # WHEP's name for the ICE session
 
@@ -107,10 +110,14 @@ def _media_problem(media: list[MediaDescription]) -> str | None:
     return _audio_problem(audio[0])
 
 
+def _opus_in(audio: MediaDescription) -> list[RTCRtpCodecParameters]:
+    return [codec for codec in audio.rtp.codecs if codec.mimeType.lower() == "audio/opus" and codec.clockRate == 48000]
+
+
 def _audio_problem(audio: MediaDescription) -> str | None:
     if audio.direction not in ("recvonly", "sendrecv"):
         return f"cannot receive audio: its direction is {audio.direction}"
-    if not any(codec.mimeType.lower() == "audio/opus" and codec.clockRate == 48000 for codec in audio.rtp.codecs):
+    if not _opus_in(audio):
         return "does not include Opus, the only codec that is sent"
     if not (audio.ice and audio.ice.usernameFragment and audio.ice.password):
         return "lacks a=ice-ufrag or a=ice-pwd"

@@ -24,6 +24,7 @@ from voxwire.transports.webrtc.call import Call, Dialect
 from voxwire.transports.webrtc.ice import Sockets, addresses_for, check_bindable, interface_addresses, is_loopback
 from voxwire.transports.webrtc.ice_servers import check_credentials, ice_servers, link_headers
 from voxwire.transports.webrtc.offer import Offer
+from voxwire.transports.webrtc.pacer import Pacer
 from voxwire.transports.websocket import converse
 
 _PATH = "/v1/webrtc"
@@ -61,7 +62,7 @@ class Signalling:
         self._ports = range(config.udp_ports[0], config.udp_ports[1] + 1) if config.udp_ports else [0]
         self.calls: dict[str, Call] = {}
         self._offers: dict[str, Offer] = {}  # of the calls
-        self._dialect = dialect
+        self._dialect, self._pacer = dialect, Pacer()
         self._room, self._id_prefix = Pool(config.max_calls, keys, "calls are open"), prefix
         self.routes: list[BaseRoute] = [
             DescribedRoute(self._offer, _OFFER),
@@ -92,13 +93,13 @@ class Signalling:
             held.callback(caller.account.connections.give_back)
             caller.account.count_request(time.monotonic())
             call = self.calls[id_] = Call(
-                self._get_service(), caller, self._dialect, self._config, sockets, lambda: kept.close()
+                self._get_service(), caller, self._dialect, self._config, sockets, self._pacer, lambda: kept.close()
             )
             held.callback(self.calls.pop, id_)
             self._offers[id_] = offer
             held.callback(self._offers.pop, id_)
             kept: contextlib.ExitStack = held.pop_all()
-        answer = _announcing_trickle(await call.answer(offer.sdp))
+        answer = _announcing_trickle(await call.answer(offer))
         headers = {"Location": f"{request.scope.get('root_path', '')}{_PATH}/{id_}"} | self._links() | GENERATED
         headers |= {"ETag": offer.entity_tag, "Accept-Patch": _FRAGMENT}
         if kind == JSON:

@@ -1,51 +1,58 @@
 """Sends a call's audio as an Opus track."""
 
-import asyncio
-import time
+import logging
 from collections.abc import Callable
-from fractions import Fraction
-
-import av
-from aiortc import MediaStreamTrack
 
 from voxwire.audio.codecs import PacketEncoder
-from voxwire.audio.pcm import BYTES_PER_SAMPLE, FRAME_MS, frame_samples
+from voxwire.audio.pcm import BYTES_PER_SAMPLE, frame_samples
+from voxwire.transports.webrtc.pacer import Pacer
+from voxwire.transports.webrtc.rtp import RtpWriter
+
+_log = logging.getLogger(__name__)
 
 SAMPLE_RATE = 48000
 _FRAME_SAMPLES = frame_samples(SAMPLE_RATE)
-_FRAME_S = FRAME_MS / 1000
-_TIME_BASE = Fraction(1, SAMPLE_RATE)
+_SILENCE = bytes(_FRAME_SAMPLES * BYTES_PER_SAMPLE)
 _LEAD_IN_FRAMES = 3  # the peer may finish its handshake a moment after we do
-_MAX_CATCH_UP_S = 0.2
 _SETTLING_FRAMES = 10  # after this much silence, every packet is the same
+# Only Opus's speech mode has FEC. At this bit rate, libopus takes that mode only if it expects over 5% loss.
+# Above complexity 1, the mode costs twice the CPU time.
+_FEC_OPTIONS = {"fec": "1", "packet_loss": "10", "compression_level": "1"}
 
 
-class SpeechTrack(MediaStreamTrack):
-    """Gives aiortc a packet every 20 ms, with silence in the gaps. aiortc sends at once, so this keeps the time."""
+class SpeechTrack:
+    """Sends a packet every 20 ms from `start` to `stop`, with silence in the gaps."""
 
-    kind = "audio"
-
-    def __init__(self, next_frame: Callable[[], bytes]) -> None:
+    def __init__(self, next_frame: Callable[[], bytes], pacer: Pacer, on_failure: Callable[[], None]) -> None:
         """`next_frame` is asked at the last moment, so nothing queues here. It may give less than a frame, or none."""
-        super().__init__()
-        self._next_frame = next_frame
-        self._encoder = PacketEncoder("opus", SAMPLE_RATE)
-        self._started_s: float | None = None
+        self._next_frame, self._pacer, self._on_failure = next_frame, pacer, on_failure
+        self._is_stopped = False
         self._frames = self._silent_frames = 0
         self._payload = b""
 
-    async def recv(self) -> "av.Packet[av.stream.Stream]":
-        if self._started_s is None:
-            self._started_s = time.monotonic()
-        late_s = time.monotonic() - (self._started_s + self._frames * _FRAME_S)
-        if late_s > _MAX_CATCH_UP_S:  # A burst that long would only swell the peer's buffer.
-            self._frames += int(late_s / _FRAME_S)
-        await asyncio.sleep(max(0.0, -late_s))
+    def start(self, writer: RtpWriter, with_fec: bool) -> None:
+        """With FEC, each packet of speech also holds a coarser copy of the frame before it."""
+        if not self._is_stopped:
+            self._writer = writer
+            self._encoder = PacketEncoder("opus", SAMPLE_RATE, _FEC_OPTIONS if with_fec else None)
+            self._pacer.add(self._send_frame)
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._pacer.discard(self._send_frame)
+
+    def _send_frame(self, number: int) -> None:
+        try:
+            self._writer.write(self._next_payload(), number * _FRAME_SAMPLES)
+        except Exception:  # Other calls are waiting for the same beat.
+            _log.exception("sending a call's audio failed")
+            self.stop()
+            self._on_failure()
+
+    def _next_payload(self) -> bytes:
         pcm = self._next_frame() if self._frames >= _LEAD_IN_FRAMES else b""
+        self._frames += 1
         self._silent_frames = 0 if pcm else self._silent_frames + 1
         if self._silent_frames <= _SETTLING_FRAMES:
-            self._payload = self._encoder.encode(pcm or bytes(_FRAME_SAMPLES * BYTES_PER_SAMPLE))
-        packet = av.Packet(self._payload)
-        packet.pts, packet.time_base = self._frames * _FRAME_SAMPLES, _TIME_BASE
-        self._frames += 1
-        return packet
+            self._payload = self._encoder.encode(pcm or _SILENCE)
+        return self._payload
