@@ -2,7 +2,8 @@
 
 python -m voxwire.tools.measure.wyoming_peer PYTHON VOICE.onnx
 
-PYTHON is that of an environment with wyoming-piper. This one needs the `wyoming` package.
+PYTHON is that of an environment with wyoming-piper. This one needs the `wyoming` package. wyoming-piper has no flag for
+its threads, so a short trial finds its fastest number, which is then set in ONNX Runtime's options.
 """
 
 import asyncio
@@ -23,22 +24,32 @@ from wyoming.tts import Synthesize, SynthesizeChunk, SynthesizeStart, Synthesize
 
 from voxwire.base.errors import SetupError
 from voxwire.tools.bench.figures import percentile
+from voxwire.tools.bench.peers import thread_counts
 from voxwire.tools.bench.process import running_server
 from voxwire.tools.bench.prompts import PROMPTS
 
 _ROUNDS = 3
 _FIRST_AUDIO_S = 0.08  # as in the benchmark's first packet
 _REST_S = 0.1  # so that one server's threads have stopped spinning before the other is timed
+_TRIAL = PROMPTS[4:5] * 4
+# This runs wyoming-piper with the number of threads in its first argument. Zero leaves the choice to ONNX Runtime.
+_WITH_THREADS = """
+import onnxruntime, runpy, sys
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = int(sys.argv.pop(1))
+onnxruntime.SessionOptions = lambda: options
+runpy.run_module("wyoming_piper", run_name="__main__")
+"""
 
 
 @contextlib.contextmanager
-def _running_peer(python: str, voice: Path) -> Iterator[str]:
+def _running_peer(python: str, voice: Path, threads: int) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = probe.getsockname()
     url = f"tcp://127.0.0.1:{address[1]}"
     # Given a file, and not a name from its catalogue, it downloads nothing.
-    flags = "--uri", url, "--voice", str(voice), "--data-dir", str(voice.parent)
-    with subprocess.Popen([python, "-m", "wyoming_piper", *flags]) as peer:
+    flags = "--uri", url, "--voice", str(voice), "--data-dir", str(voice.parent), "--samples-per-chunk", "4096"
+    with subprocess.Popen([python, "-c", _WITH_THREADS, str(threads), *flags]) as peer:
         try:
             while True:
                 if peer.poll() is not None:
@@ -70,7 +81,7 @@ async def _first_audio_s(url: str, text: str, is_streamed: bool) -> float:
 
 
 async def _compare(urls: dict[str, str]) -> None:
-    ways = [(name, is_streamed) for is_streamed in (True, False) for name in urls]
+    ways = [("voxwire", True), ("wyoming-piper", True), ("wyoming-piper", False)]
     times_s = {way: defaultdict[str, list[float]](list) for way in ways}
     for url in urls.values():
         await _first_audio_s(url, PROMPTS[-1], True)  # wyoming-piper loads its voice on the first request.
@@ -88,9 +99,16 @@ async def _compare(urls: dict[str, str]) -> None:
 
 
 def main(python: str, voice: str) -> None:
+    def trial_s(threads: int) -> float:
+        with _running_peer(python, Path(voice).absolute(), threads) as url:
+            best_s = min(asyncio.run(_first_audio_s(url, text, True)) for text in _TRIAL)
+        print(f"wyoming-piper's trial with {threads or 'its default'} threads: {1000 * best_s:.0f} ms")
+        return best_s
+
+    threads = min(sorted({0, *thread_counts()}), key=trial_s)
     with (
         running_server(["--model", "piper", "--checkpoint", voice, "--wyoming-port", "0"]) as server,
-        _running_peer(python, Path(voice).absolute()) as peer_url,
+        _running_peer(python, Path(voice).absolute(), threads) as peer_url,
     ):
         assert server.wyoming_url
         asyncio.run(_compare({"voxwire": server.wyoming_url, "wyoming-piper": peer_url}))
