@@ -13,10 +13,23 @@ from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.verify.cases import Case, cases
 
 CASES = cases(16000) + [Case("plain", PROMPTS[n], options=Options(n, cfg_value=n / 4)) for n in (1, 5, 10, 11)]
+MAX_PATCHES = 20  # A stream leaves the crowd by then. Half of the cases end sooner by themselves.
 
 
 def alone(backend, case):
     return audio_of(backend, case.text, backend.prepare_voice(case.voice), case.options)
+
+
+def beginning_alone(backend, case):
+    stream, patches = backend.open(Segment(case.text), backend.prepare_voice(case.voice), case.options), []
+    while not (patches and has_left(patches)):
+        patches += backend.step([stream])
+    backend.close(stream)
+    return np.concatenate([patch.samples for patch in patches])
+
+
+def has_left(patches):
+    return patches[-1].last or sum(patch.samples.size > 0 for patch in patches) == MAX_PATCHES
 
 
 def worst_agreement_db(backend, plain_backend, seed):
@@ -24,7 +37,7 @@ def worst_agreement_db(backend, plain_backend, seed):
     chance = random.Random(seed)
     voices = {case.voice: backend.prepare_voice(case.voice) for case in CASES}
     waiting, running, heard, sizes = chance.sample(CASES * 2, 2 * len(CASES)), {}, defaultdict(list), set()
-    expected, agreements_db = {id(case): alone(plain_backend, case) for case in CASES}, []
+    expected, agreements_db = {id(case): beginning_alone(plain_backend, case) for case in CASES}, []
     while waiting or running:
         while waiting and len(running) < backend.capabilities.slots and (not running or chance.random() < 0.6):
             case = waiting.pop()
@@ -34,9 +47,9 @@ def worst_agreement_db(backend, plain_backend, seed):
         chance.shuffle(batch)
         sizes.add(len(batch))
         for stream, patch in zip(batch, backend.step(batch) if batch else [], strict=True):
-            heard[stream].append(patch.samples)
-            if patch.last or chance.random() < 0.02:
-                whole, audio = expected[id(running.pop(stream))], np.concatenate(heard[stream])
+            heard[stream].append(patch)
+            if has_left(heard[stream]) or chance.random() < 0.02:
+                whole, audio = expected[id(running.pop(stream))], np.concatenate([p.samples for p in heard[stream]])
                 agreements_db.append(agreement_db(whole if patch.last else whole[: audio.size], audio))
                 backend.close(stream)
     return min(agreements_db), sizes
