@@ -39,7 +39,7 @@ def test_those_whom_the_host_has_no_time_for_wait_their_turn(rig):
     assert [timing["queue_ms"] for timing in timings] == [0, 30]
 
 
-def test_the_factor_is_learnt_from_the_audio_that_sessions_have_handled(rig, client):
+def test_the_factor_is_learnt_from_the_audio_that_sessions_have_sent(rig, client):
     client.say("10 20 30 40 50", marks=True)
     usual_s = 0.002 * len(client.audio("a")) / 96000
     load = rig.service.host_load
@@ -52,7 +52,7 @@ def test_the_factor_is_learnt_from_the_audio_that_sessions_have_handled(rig, cli
 )
 def test_the_factor_follows_a_crowd_within_bounds_and_ignores_a_few_listeners(listeners, spent_s, factor):
     load = HostLoad()
-    for _ in range(30):
+    for _ in range(60):
         load.count(0.001, listeners)
         load.record(spent_s, elapsed_s=1.0)
     assert load.factor == approx(factor, abs=0.01)

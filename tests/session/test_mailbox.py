@@ -8,7 +8,6 @@ from voxwire.audio.pcm import STREAMS_AT_ONCE
 from voxwire.base.clock import Clock
 from voxwire.base.errors import RequestError
 from voxwire.session import mailbox
-from voxwire.session.host_load import HostLoad
 from voxwire.session.mailbox import Mailbox
 from voxwire.session.outbox import Outbox
 
@@ -29,7 +28,7 @@ class Recipient:
 async def test_a_steps_reports_wake_the_loop_once_and_keep_their_order(monkeypatch):
     wakes, call_soon = [], Clock.call_soon
     monkeypatch.setattr(Clock, "call_soon", lambda *arguments: wakes.append(call_soon(*arguments)))
-    box, recipient, ids = Mailbox(Clock(), HostLoad(), 48000), Recipient(), [str(number) for number in range(128)]
+    box, recipient, ids = Mailbox(Clock()), Recipient(), [str(number) for number in range(128)]
     for id_ in ids:
         box.post(recipient, id_, FAILURE)
     await asyncio.sleep(0)
@@ -38,7 +37,7 @@ async def test_a_steps_reports_wake_the_loop_once_and_keep_their_order(monkeypat
 
 async def test_the_engine_waits_for_a_loop_that_has_fallen_behind(monkeypatch):
     monkeypatch.setattr(mailbox, "_MAX_WAIT_S", 30)
-    box, recipient = Mailbox(Clock(), HostLoad(), 48000), Recipient()
+    box, recipient = Mailbox(Clock()), Recipient()
     engine = threading.Thread(target=lambda: [box.post(recipient, str(number), FAILURE) for number in range(1000)])
     engine.start()
     engine.join(0.1)  # The loop stands still meanwhile.

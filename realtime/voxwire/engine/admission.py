@@ -95,7 +95,7 @@ class Admission:
         background, background_slots = self.running.keys() - reserved, max(1, self._slots // 2)
         reserved.update(job for job in self._paused if job.live and not job.clock.is_dry(now_s))
         load, aligning = _Load(self._costs, reserved), sum(job.aligner_rtf * job.pace for job in reserved)
-        hosting = sum(job.host_rtf * job.pace for job in reserved)
+        hosting = sum(job.host_rtf for job in reserved)
         admitted, is_full, over_share = [], False, set[str]()
         for job in self._in_turn(reserved | background, now_s):
             if len(self.running) >= self._slots:
@@ -118,14 +118,14 @@ class Admission:
                     over_share.add(job.owner)
                     continue
                 busiest = self._busiest(total, aligning + job.aligner_rtf * job.pace)
-                busiest = max(busiest, self.host_factor * (hosting + job.host_rtf * job.pace))
+                busiest = max(busiest, self.host_factor * (hosting + job.host_rtf))
                 is_full = is_full or (bool(reserved) and busiest > (self._config.max_load if is_new else 1.0))
                 if is_full:
                     continue
                 reserved.add(job)
                 load.add(job.steady, job.pace)
                 aligning += job.aligner_rtf * job.pace
-                hosting += job.host_rtf * job.pace
+                hosting += job.host_rtf
             self.remove(job)
             self.running[job] = None
             if job.state is JobState.NEW:

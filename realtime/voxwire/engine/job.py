@@ -57,7 +57,7 @@ class Job:
     runs_ahead: bool = False  # past the lead limit it goes on as background work, and does not wait
     first_audio: FirstAudio | None = None  # its voice takes the place of `voice`, once it has one
     aligner_rtf: float = 0.0  # the aligner's time for each second of its audio, if it is aligned
-    host_rtf: float = 0.0  # the host's usual CPU time for each second of its audio
+    host_rtf: float = 0.0  # the host's usual CPU time for each second of its output
     owner: str = ""  # the key whose share it counts against
 
     segments: deque[Segment] = field(default_factory=deque)  # sessions hand over a few at a time

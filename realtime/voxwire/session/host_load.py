@@ -17,7 +17,7 @@ from voxwire.session.commands import Speak
 # Seconds of CPU time for each second of audio, on a busy server. Only their proportions need be right.
 _AUDIO_RTF, _MARKS_RTF, _TEMPO_RTF = 0.0008, 0.0012, 0.005
 # These come after the change of speed.
-_RESAMPLING_RTF, _COMPRESSING_RTF, _FACE_RTF = 0.0008, 0.005, 0.0003
+_RESAMPLING_RTF, _COMPRESSING_RTF, _FACE_RTF = 0.0008, 0.007, 0.0003
 _WEIGHT_S = 1e-7  # for each weight of each of a face's frames
 
 _FIRST_FACTOR = 2.0  # A crowd may arrive before anything is known of the machine.
@@ -25,19 +25,19 @@ _FIRST_FACTOR = 2.0  # A crowd may arrive before anything is known of the machin
 # only while their usual costs come to this share of a core, and stays low enough for admission to let that many in.
 _MIN_TELLING_SHARE, _MAX_FACTOR = 0.08, 8.0
 _MEASURE_S = 0.25
-_MEMORY_S = 1.0  # of CPU time
+_RISING_S, _FALLING_S = 1.0, 3.0  # the factor's memory, in CPU time. To admit too many is worse than too few.
 
 
 def usual_host_rtf(speak: Speak, model_rate: int) -> float:
-    """Return the host's usual CPU time for each second of the audio that the model makes for an utterance."""
+    """Return the host's usual CPU time for each second of an utterance's output."""
     output_rtf = _RESAMPLING_RTF * (speak.sample_rate != model_rate) + _COMPRESSING_RTF * is_compressed(speak.format)
     if speak.face:
         output_rtf += _FACE_RTF + _WEIGHT_S * speak.face.fps * len(RIGS[speak.face.format].names)
-    return _AUDIO_RTF + _MARKS_RTF * speak.marks + _TEMPO_RTF * (speak.speed != 1) + output_rtf / speak.speed
+    return (_AUDIO_RTF + _MARKS_RTF * speak.marks + _TEMPO_RTF * (speak.speed != 1)) * speak.speed + output_rtf
 
 
 class HostLoad:
-    """Compares the CPU time that the host spends with the usual cost of the audio that it has handled."""
+    """Compares the CPU time that the host spends with the usual cost of the audio that it has sent."""
 
     def __init__(self) -> None:
         self.factor = _FIRST_FACTOR
@@ -51,7 +51,8 @@ class HostLoad:
         usual_s, self._usual_s = self._usual_s, 0.0
         if usual_s < _MIN_TELLING_SHARE * elapsed_s:
             return False
-        self.factor += -math.expm1(-spent_s / _MEMORY_S) * (min(spent_s / usual_s, _MAX_FACTOR) - self.factor)
+        change = min(spent_s / usual_s, _MAX_FACTOR) - self.factor
+        self.factor -= change * math.expm1(-spent_s / (_RISING_S if change > 0 else _FALLING_S))
         return True
 
     async def follow(self, worker_cpu_s: Callable[[], float], on_change: Callable[[float], None]) -> NoReturn:

@@ -9,7 +9,6 @@ from voxwire.audio.pcm import STREAMS_AT_ONCE
 from voxwire.base.clock import Clock
 from voxwire.base.errors import RequestError
 from voxwire.engine.job import Progress, Report
-from voxwire.session.host_load import HostLoad
 from voxwire.session.utterance import ServedUtterance
 
 _log = logging.getLogger(__name__)
@@ -30,8 +29,8 @@ class Recipient(Protocol):
 class Mailbox:
     """Queues the reports of all sessions, and gives their patches to the utterances several at a time."""
 
-    def __init__(self, clock: Clock, host_load: HostLoad, model_rate: int) -> None:
-        self._clock, self._host_load, self._model_rate = clock, host_load, model_rate
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._reports = deque[tuple[Recipient, str, Report]]()  # past `_MAX_REPORTS`, the engine waits
         self._is_awake, self._has_room = False, threading.Event()
 
@@ -70,7 +69,6 @@ class Mailbox:
             self._reports.popleft()
             if utterance and isinstance(report, Progress):
                 batch[utterance] = recipient, report
-                self._host_load.count(utterance.host_rtf, report.patch.samples.size / self._model_rate)
             elif utterance:
                 recipient.on_report(utterance, report)
         return batch

@@ -64,8 +64,8 @@ class Service:
         self.engine, self.limits, self.voices = engine, config.limits, voices
         self.metrics, self.registry, self.cache = metrics, SessionRegistry(), Cache(1e6 * config.cache.max_mb, clock)
         self.voice_worker = VoiceWorker(clock)
-        self.host_load, self.throttle, self.clock = HostLoad(), throttle, clock
-        self.mailbox = Mailbox(clock, self.host_load, engine.capabilities.sample_rate)
+        self.mailbox, self.throttle, self.clock = Mailbox(clock), throttle, clock
+        self.host_load = HostLoad()
         gives_timing = engine.capabilities.gives_timing
         self.mark_source, self.cheap_mark_source = choose_sources(config.marks.source, gives_timing, aligner)
         self._first_packets: deque[tuple[float, float]] = deque(maxlen=256)  # when, and milliseconds; the oldest go

@@ -211,7 +211,9 @@ class Session(ABC):
             return Playing(utterance.id, round(1000 * utterance.playhead.sent_s))
         if marks := utterance.take_marks(max_ms):
             return marks
+        taken_s = utterance.outbox.taken_s
         packet = utterance.take_audio(max_ms, self._playout, self._clock.now_s())
+        self._service.host_load.count(utterance.host_rtf, utterance.outbox.taken_s - taken_s)
         if utterance.state is UtteranceState.REPLAYING or (len(self._queue) > 1 and utterance.is_finished):
             self.refresh()  # More audio may have been held back until this was read.
         return packet
