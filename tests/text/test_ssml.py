@@ -108,6 +108,14 @@ def test_phonemes_stand_beside_the_text_for_models_that_take_them():
     assert spoken_parts(segment) == [("two ", None), ("pecan", "ˈpi.kæn"), (" pies, ok.", None)]
 
 
+def test_cartesias_inline_phonemes_are_one_word_whole_or_character_by_character():
+    text = "A <<p|ɪ|k|ˈ|ɑː|n>> pie."
+    for pieces in ([text], text):
+        (segment,) = read(*pieces, language=named("en"))
+        assert spoken_parts(segment) == [("A ", None), ("pɪkˈɑːn", "pɪkˈɑːn"), (" pie.", None)]
+        assert [word.text for word in words_of(segment)] == text.split()
+
+
 def test_an_element_s_mark_is_its_written_text():
     (segment,) = read('Ask <sub alias="the web people">W3C</sub>, now.')
     assert [(word.text, word.said) for word in words_of(segment)][1] == ("W3C", "the web people,")

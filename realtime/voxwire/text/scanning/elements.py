@@ -1,4 +1,7 @@
-"""The SSML elements that change how their own text is said: `sub`, `say-as`, `spell` and `phoneme`."""
+"""The SSML elements that change how their own text is said: `sub`, `say-as`, `spell` and `phoneme`.
+
+Cartesia's inline phonemes are here too, since they stand for a `phoneme` with no text.
+"""
 
 from functools import partial
 
@@ -15,6 +18,7 @@ _MAX_CONTENT_CHARS = 500  # an element that is not closed by then is passed over
 _NEEDED_ATTRIBUTE = {"sub": "alias", "say-as": "interpret-as", "phoneme": "ph"}
 _SPELLED = ("characters", "spell-out", "verbatim", "letters")
 _LETTER_A = regex.compile(r"\bA(?= )")
+_INLINE_PHONEMES = regex.compile(r"<<([\p{L}\p{M}.]{1,8}(?:\|[\p{L}\p{M}.]{1,8})+)>>")
 
 
 def element_at(source: Arriving, tag: tags.Tag, start: int) -> tuple[Inset, int] | None:
@@ -38,6 +42,14 @@ def element_at(source: Arriving, tag: tags.Tag, start: int) -> tuple[Inset, int]
         return Inset(shown, lambda _: text or ipa, ipa or None), max(len(text), len(ipa))
     kind = tag.attributes.get("interpret-as", "characters").strip().lower()
     return Inset(shown, partial(_said_as, text, kind, tag.attributes.get("format"))), len(text)
+
+
+def inline_phonemes_at(source: Arriving, start: int) -> tuple[Inset, int] | None:
+    """Return a word that is written as `<<h|ˈ|a|ɪ>>`, and how many characters it has to read."""
+    if not (match := source.match(_INLINE_PHONEMES, start, _MAX_CONTENT_CHARS)):
+        return None
+    ipa = match[1].replace("|", "")
+    return Inset(match[0], lambda _: ipa, ipa), len(ipa)
 
 
 def _said_as(text: str, kind: str, format_: str | None, language: Language) -> str:

@@ -137,6 +137,8 @@ class Scanner:
             self._hide_block(*block)
         elif not self._only_ssml and (end := tags.token_end(source, start)):
             self._hide(end)
+        elif first == "<" and (word := elements.inline_phonemes_at(source, start)):
+            self._put_inset(*word)
         elif first == "<" and (end := tags.declaration_end(source, start)):
             self._hide(end, parts_words=False)
         elif first == "<" and (tag := tags.tag_at(source, start)) and (tag.is_ssml or not self._only_ssml):
