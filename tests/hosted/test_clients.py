@@ -1,7 +1,11 @@
 """Real clients of ElevenLabs and Cartesia, with their own voice and model ids. Times are judged by the waveform."""
 
+import asyncio
 import base64
+import contextlib
 import io
+import ssl
+import threading
 
 import aiohttp
 import av
@@ -24,7 +28,7 @@ from tests.hosted import clients
 from tests.hosted.clients import CARTESIA_VOICE, ELEVENLABS_VOICE, RATE, RAW
 from tests.integrations.test_pipecat import audio, of, reply
 from tests.production.callers import ONE
-from tests.serving import eventually, serving
+from tests.serving import eventually, served, serving
 
 STREAMING = [
     clients.cartesia_sdk,
@@ -80,8 +84,27 @@ async def test_whisper_hears_streamed_text_and_its_words_are_timed(piper_url, co
     check_times(heard, isinstance(client, clients.Pipecat))
 
 
-async def test_whisper_hears_the_elevenlabs_sdk_over_tls_and_its_words_are_timed(tls):
-    async with serving(None, model="piper", text={}, tls=tls.files, api_key=ONE) as url:
+@contextlib.asynccontextmanager
+async def behind_tls(url, tls):
+    """Yield an https URL for a server that is already running, which saves loading its model again."""
+
+    async def copy(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    async def relay(reader, writer):
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(url.rpartition(":")[2]))
+        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(tls.files["certificate"], tls.files["private_key"])
+    with contextlib.closing(await asyncio.start_server(relay, "127.0.0.1", 0, ssl=context)) as front:
+        yield f"https://127.0.0.1:{front.sockets[0].getsockname()[1]}"
+
+
+async def test_whisper_hears_the_elevenlabs_sdk_over_tls_and_its_words_are_timed(piper_url, tls):
+    async with behind_tls(piper_url, tls) as url:
         client = clients.ElevenLabsSdk(url)
         heard, timed = await client.speak(TOKENS), await client.timed(TEXT)
     check_heard(heard)
@@ -90,13 +113,14 @@ async def test_whisper_hears_the_elevenlabs_sdk_over_tls_and_its_words_are_timed
 
 @pytest.mark.parametrize("connect", [*STREAMING, clients.elevenlabs_sdk])
 async def test_an_interruption_frees_the_slot_and_the_next_reply_is_whole_and_exactly_timed(connect, request):
-    backend, is_sdk = FakeBackend(), connect is clients.elevenlabs_sdk
+    backend, is_sdk = FakeBackend(slots=4), connect is clients.elevenlabs_sdk
     secure = {"tls": request.getfixturevalue("tls").files} if is_sdk else {}
     async with serving(backend, text=PAUSING, api_key=ONE, **secure) as url, connect(url) as client:
-        backend.fixed_s = 0.04  # So the first text would take half a minute.
+        backend.fixed_s = 0.02
         await client.interrupt(words(120))
         if connect is not clients.livekit_cartesia:  # It sends no cancel, but hangs up when it next speaks.
-            await eventually(lambda: not backend.streams, timeout_s=3)
+            await eventually(lambda: not backend.streams)
+        assert backend.opened.count("Go on and on.") < 100  # of its 188 sentences
         backend.fixed_s, opened = 0.0005, len(backend.opened)
         text = "".join(COUNTING)
         heard = await (client.timed(text) if is_sdk else client.speak(COUNTING))
@@ -150,6 +174,10 @@ async def test_livekit_is_told_of_errors(backend):
         async with clients.livekit_cartesia(url, api_key="wrong") as client:
             with pytest.raises(APIStatusError, match="401"):
                 await client.speak(["Hello."])
+        for refused in ({"api_key": "wrong"}, {"voice_id": "nobody"}):
+            async with clients.livekit_elevenlabs(url, **refused) as client:
+                with pytest.raises(APIStatusError, match="1008"):
+                    await asyncio.wait_for(client.speak(["Hello."]), 20)
         async with clients.livekit_elevenlabs(url, voice_id="other") as client:
             assert [voice.id for voice in await client.tts.list_voices()] == ["default", "other"]
             with pytest.raises(APIError):
@@ -201,6 +229,21 @@ async def test_the_elevenlabs_sdk_raises_what_its_socket_was_refused_for(backend
     async with serving(backend, tls=tls.files, voices={"unknown": "error"}) as url:
         with pytest.raises(ApiError, match=r"add it to voices\.aliases, or set voices\.unknown = .default."):
             await clients.ElevenLabsSdk(url).speak(["Hello."])
+
+
+async def test_the_elevenlabs_sdk_raises_if_its_text_came_too_late(backend, tls):
+    has_ended = threading.Event()
+
+    def tokens():
+        yield from ("10. ", "20 ")
+        assert has_ended.wait(20)
+
+    async with served(backend, tls=tls.files, limits={"text_timeout_s": 0.05}) as server:
+        speaking = asyncio.create_task(clients.ElevenLabsSdk(server.url).speak(tokens()))
+        await eventually(lambda: "10." in backend.opened and not server._uvicorn.server_state.connections)
+        has_ended.set()
+        with pytest.raises(ApiError, match="no text came"):
+            await speaking
 
 
 async def test_the_cartesia_sdk_over_http(backend):

@@ -1,73 +1,18 @@
 """The sockets and the middleware of both hosted dialects, spoken by hand."""
 
-import asyncio
-import base64
 import contextlib
 import json
 import logging
 
+import aiohttp
 import pytest
 import websockets
 
 from tests.doubles import FakeBackend, levels, words
+from tests.hosted.by_hand import CARTESIA, MULTI, SETTINGS, SINGLE, SPEECH, audio_of, id_of, socket_at
 from tests.production.callers import ONE, bearer
-from tests.serving import eventually, serving
+from tests.serving import eventually, served, serving
 from voxwire.server.process import Server
-
-SPEECH = "/elevenlabs/v1/text-to-speech/default"
-SINGLE, MULTI = (f"{SPEECH}/{name}stream-input?output_format=pcm_48000" for name in ("", "multi-"))
-CARTESIA = "/cartesia/tts/websocket"
-SETTINGS = {"voice": "default", "output_format": {"container": "raw", "encoding": "pcm_s16le", "sample_rate": 48000}}
-
-
-class Socket:
-    """Either dialect's socket with contexts. `log` has every message received."""
-
-    def __init__(self, socket, is_cartesia):
-        self.socket, self.is_cartesia, self.log = socket, is_cartesia, []
-
-    async def send(self, **fields):
-        await self.socket.send(json.dumps(fields))
-
-    async def say(self, id_, text, ends=True, **more):
-        if self.is_cartesia:
-            await self.send(**SETTINGS | {"context_id": id_, "transcript": text, "continue": not ends} | more)
-        else:
-            await self.send(context_id=id_, text=text, flush=ends, close_context=ends, **more)
-
-    async def cancel(self, id_):
-        await self.send(context_id=id_, **{"cancel" if self.is_cartesia else "close_context": True})
-
-    async def until(self, condition):
-        while True:
-            self.log.append(message := json.loads(await asyncio.wait_for(self.socket.recv(), 20)))
-            if condition(message):
-                return message
-
-    async def end_of(self, id_):
-        return await self.until(lambda it: id_of(it) == id_ and (it.get("isFinal") or it.get("type") == "done"))
-
-    async def error(self):
-        message = await self.until(lambda it: "error" in it)
-        return id_of(message), message.get("error_code", message["error"]), message["message"]
-
-    def said(self, id_=None):
-        return levels(b"".join(audio_of(message) for message in self.log if id_of(message) == id_))
-
-
-def id_of(message):
-    return message.get("context_id", message.get("contextId"))
-
-
-def audio_of(message):
-    return base64.b64decode(message.get("audio") or message.get("data") or "")
-
-
-@contextlib.asynccontextmanager
-async def socket_at(url, path, **options):
-    async with websockets.connect(url.replace("http", "ws") + path, close_timeout=0.1, **options) as socket:
-        yield Socket(socket, path.startswith("/cartesia"))
-
 
 both = pytest.mark.parametrize("path", [MULTI, CARTESIA], ids=["elevenlabs", "cartesia"])
 
@@ -83,7 +28,8 @@ async def test_contexts_run_side_by_side_and_a_cancel_hands_its_slot_on(path):
         assert socket.said("short") == [10, 20]
         await socket.until(lambda it: id_of(it) == "long" and audio_of(it))
         await socket.cancel("long")
-        await eventually(lambda: not backend.streams, timeout_s=2)
+        await eventually(lambda: not backend.streams)
+        assert backend.opened.count("Go on and on.") < 500  # of its 938 sentences
         await socket.say("next", "30")
         await socket.until(lambda it: id_of(it) == "next")
         socket.log.clear()
@@ -126,7 +72,7 @@ async def test_the_limits_of_a_key_and_a_socket_hold_across_contexts(backend, pa
 
 @both
 async def test_new_contexts_do_not_renew_a_sockets_allowance_for_false_starts(path):
-    backend = FakeBackend(fixed_s=0.02)
+    backend = FakeBackend(fixed_s=0.02, slots=4)
     async with serving(backend) as url, socket_at(url, path) as socket, socket_at(url, path) as listener:
         await listener.say("heard", words(600))
         await listener.until(audio_of)
@@ -179,21 +125,52 @@ async def test_a_failed_context_speaks_none_of_its_later_text_until_it_has_been_
 
 
 @both
-async def test_a_forgotten_context_and_then_its_idle_socket_time_out(backend, path):
-    limits = {"text_timeout_s": 0.1, "idle_timeout_s": 0.5}
-    async with serving(backend, limits=limits) as url, socket_at(url, path) as socket:
+async def test_a_forgotten_context_and_an_idle_socket_time_out(backend, path):
+    async with serving(backend, limits={"text_timeout_s": 0.1}) as url, socket_at(url, path) as socket:
         await socket.say("a", "10 20. ", ends=False)
         assert (await socket.error())[:2] == ("a", "timeout")
         assert socket.said("a") == [10, 20]
+    async with serving(backend, limits={"idle_timeout_s": 0.1}) as url, socket_at(url, path) as socket:
         assert "idle" in (await socket.error())[2]
         await socket.socket.wait_closed()
+
+
+async def test_elevenlabs_inactivity_timeout_takes_the_place_of_the_servers(url):
+    async with socket_at(url, MULTI + "&inactivity_timeout=1") as socket:
+        await socket.say("a", "10 20. ", ends=False)
+        assert "no text came for 1 s" in (await socket.error())[2]
+
+
+@both
+async def test_an_idle_socket_need_not_answer_pings_though_a_native_one_must(backend, path):
+    """LiveKit keeps Cartesia's socket between replies, and does not read it."""
+    async with served(backend) as server, aiohttp.ClientSession() as http:
+        server._uvicorn.config.ws_ping_interval = server._uvicorn.config.ws_ping_timeout = 0.02
+        async with http.ws_connect(server.url + path, autoping=False) as idle:
+            assert [(await idle.receive()).type for _ in range(3)] == [aiohttp.WSMsgType.PING] * 3
+        async with http.ws_connect(f"{server.url}/v1/stream", autoping=False) as native:
+            assert [it.type async for it in native].count(aiohttp.WSMsgType.PING) == 1
+
+
+async def test_cartesias_handshake_fails_while_the_server_shuts_down(backend):
+    async with served(backend) as server:
+        await server._application.drain(0)
+        with pytest.raises(websockets.InvalidStatus, match="503") as raised:
+            await socket_at(server.url, CARTESIA).__aenter__()
+    assert "shutting down" in json.loads(raised.value.response.body)["message"]
+
+
+@both
+async def test_a_page_from_elsewhere_gets_no_socket(url, path):
+    with pytest.raises(websockets.InvalidStatus, match="403"):
+        await socket_at(url, path, origin="https://example.com").__aenter__()
 
 
 @both
 async def test_a_shutdown_lets_a_context_finish_and_then_closes_its_socket(path, monkeypatch):
     monkeypatch.setattr(Server.stop, "__defaults__", (20,))
     async with contextlib.AsyncExitStack() as sockets:
-        async with serving(FakeBackend(fixed_s=0.02)) as url:
+        async with serving(FakeBackend(fixed_s=0.02, slots=4)) as url:
             socket = await sockets.enter_async_context(socket_at(url, path))
             await socket.say("a", "1 2 3 4 5 6 7 8")
             await socket.until(audio_of)
@@ -273,13 +250,14 @@ async def test_a_cartesia_flush_divides_the_audio_and_times_run_on(url):
 async def test_a_socket_that_cannot_be_served_is_told_what_to_set(url, path, cause):
     async with socket_at(url, path) as socket:
         assert cause in (await socket.error())[2]
+        await socket.send(text="Hello.")
         await socket.socket.wait_closed()
         assert cause in socket.socket.close_reason
 
 
 async def test_keys_are_taken_where_clients_put_them_and_are_never_logged(backend, http, caplog):
     caplog.set_level(logging.INFO, "voxwire")
-    async with serving(backend, api_key=ONE, limits={"header_timeout_s": 0.3}) as url:
+    async with serving(backend, api_key=ONE) as url:
         token = (await http.post(f"{url}/v1/tokens", headers=bearer(ONE))).json()["token"]
         for path, first in [
             (f"{MULTI}&authorization=Bearer%20{ONE}", {}),
@@ -294,9 +272,9 @@ async def test_keys_are_taken_where_clients_put_them_and_are_never_logged(backen
                 await socket.say("a", "10", **first)
                 await socket.end_of("a")
                 assert socket.said("a") == [10]
-        for first in ({"xi_api_key": ONE + "\ud800"}, {"xi_api_key": [ONE]}, {}, None):
+        for first in ({"xi_api_key": ONE + "\ud800"}, {"xi_api_key": [ONE]}, {}):
             async with socket_at(url, MULTI) as socket:
-                await (asyncio.sleep(0) if first is None else socket.say("a", "10", **first))
+                await socket.say("a", "10", **first)
                 assert (await socket.error())[1] == "invalid_api_key"
         with pytest.raises(websockets.InvalidStatus, match="401") as raised:
             await socket_at(url, f"{CARTESIA}?api_key=x{ONE}").__aenter__()
@@ -307,7 +285,10 @@ async def test_keys_are_taken_where_clients_put_them_and_are_never_logged(backen
     assert ("refusal" in ours, ONE in ours, token in ours, "Traceback" in caplog.text) == (True, False, False, False)
 
 
-async def test_sockets_that_withhold_their_keys_make_way_for_newer_ones(backend, monkeypatch):
+async def test_sockets_that_withhold_their_keys_time_out_or_make_way_for_newer_ones(backend, monkeypatch):
+    monkeypatch.setattr("voxwire.server.connections._SWEEP_S", 60)  # It would apply the timeout to the handshake.
+    async with serving(backend, api_key=ONE, limits={"header_timeout_s": 0.01}) as url, socket_at(url, MULTI) as silent:
+        assert (await silent.error())[1] == "invalid_api_key"
     monkeypatch.setattr("voxwire.server.hosted._MAX_WAITING", 1)
     server = serving(backend, api_key=ONE, limits={"header_timeout_s": 60})
     async with server as url, socket_at(url, MULTI) as silent, socket_at(url, MULTI) as socket:
@@ -357,6 +338,8 @@ async def test_http_refusals_take_the_apis_own_form(backend, http, route, body, 
 async def test_bad_fields_are_named_and_a_failure_never_looks_complete(url, http):
     response = await http.post(url + SPEECH, json={"text": "10", "voice_settings": {"speed": 9}})
     assert (response.status_code, response.json()["detail"][0]["loc"]) == (422, ["body", "voice_settings", "speed"])
+    assert "something to say" in (await http.post(url + SPEECH, json={"text": " "})).json()["detail"][0]["msg"]
+    assert "/v1 twice" in (await http.get(f"{url}/elevenlabs/v1/v1/models")).json()["detail"]["message"]
     embedded = SETTINGS | {"transcript": "10", "voice": {"mode": "embedding", "embedding": [0.1]}}
     assert "GET /cartesia/voices" in (await http.post(f"{url}/cartesia/tts/bytes", json=embedded)).json()["message"]
     breaks = {"text": '<break time="10s"/>' * 2000}

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from tests.hosted.by_hand import check_both_sockets
 from tests.production.callers import ONE, bearer, samples, say, total, upload
 from tests.serving import PATIENT, eventually
 from voxwire.client import SpeechError, connect
@@ -54,6 +55,7 @@ async def test_two_replicas_share_streams_voices_and_calls_and_fail_apart(http, 
             with pytest.raises(SpeechError, match="cannot speak as 'mine'"):  # Piper cannot, but it found the voice.
                 await (await control.speak("Hello.", voice="mine")).read()
         assert await say(url, "http", ONE, "Hello.") == "complete"
+        await check_both_sockets(url)
 
         clients = [await stack.enter_async_context(connect(url, api_key=ONE)) for _ in range(4)]
         utterances = [await client.speak("Hello there. ", more=True) for client in clients]

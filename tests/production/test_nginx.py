@@ -12,6 +12,7 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.doubles import FakeBackend, levels
+from tests.hosted.by_hand import check_both_sockets
 from tests.production.callers import ONE, bearer, say, upload
 from tests.recordings import speech_like, wav
 from tests.serving import eventually, serving, wire
@@ -75,6 +76,13 @@ async def test_audio_passes_as_it_is_made_on_every_transport(url, tls, tmp_path)
     log = tmp_path / "voxwire.log"
     await eventually(lambda: "/v1/stream" in log.read_text())
     assert token not in await asyncio.to_thread(log.read_text)
+
+
+async def test_the_hosted_apis_pass_and_their_keys_are_not_logged(url, tmp_path):
+    await check_both_sockets(url)
+    log = tmp_path / "voxwire.log"
+    await eventually(lambda: "/cartesia/tts/websocket 401" in log.read_text())
+    assert ONE not in await asyncio.to_thread(log.read_text)
 
 
 async def test_the_longest_headers_pass(url, tls):

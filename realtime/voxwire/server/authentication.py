@@ -18,8 +18,7 @@ from voxwire.base.validation import Strict, parse
 from voxwire.config import LimitsConfig
 from voxwire.server.hosted import Vestibule, accepted, awaits_key
 from voxwire.server.request_log import transport_of
-from voxwire.transports.http import JSON, DescribedRoute, Operation, error_response, read_body
-from voxwire.transports.websocket import refuse
+from voxwire.transports.http import JSON, DescribedRoute, Operation, error_response, read_body, turn_away
 
 _ALWAYS_HAS_ROOM = "/metrics", "/v1/info"
 _MAX_TOKEN_REQUEST_BYTES = 1024
@@ -42,7 +41,10 @@ class AuthMiddleware:
                     receive = await self._vestibule.take_key(scope, receive)
                 receive = self._admit(scope, receive, held)
             except RequestError as error:
-                await _turn_away(error, scope, receive, send)
+                if scope["type"] == "http":
+                    await error_response(error)(scope, receive, send)
+                else:
+                    await turn_away(WebSocket(scope, receive, send), error)
             except WebSocketDisconnect:
                 pass
             else:
@@ -73,16 +75,6 @@ class AuthMiddleware:
             raise RequestError("unauthorized", f"this server needs one of its own API keys, in {api.key_header}")
         account, has_key = self._keyring.identify(secret, url_token)
         return Caller(account, scope["request_id"], transport_of(scope), has_key)
-
-
-async def _turn_away(error: RequestError, scope: Scope, receive: Receive, send: Send) -> None:
-    form, extensions = scope.get("error_form"), scope.get("extensions") or ()
-    if scope["type"] == "http" or (form and form.refuses_handshakes and "websocket.http.response" in extensions):
-        await error_response(error)(scope, receive, send)
-    else:
-        socket = WebSocket(scope, receive, send)
-        await socket.accept()  # A browser cannot read why a handshake failed.
-        await refuse(socket, error)
 
 
 def _counting_bytes(receive: Receive, account: Account, held: contextlib.ExitStack) -> Receive:

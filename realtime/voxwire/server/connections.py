@@ -63,7 +63,11 @@ def paced_websockets(throttle: Throttle) -> type[asyncio.Protocol]:
             return message
 
         def keepalive_timeout(self) -> None:
-            if not (self._unparsed or self.read_paused):
+            if "hosted_api" in self.scope:
+                # Some hosted services' clients read no ping while they are idle. The session's timeouts still apply.
+                self.pong_timer = None
+                self.send_keepalive_ping()
+            elif not (self._unparsed or self.read_paused):
                 super().keepalive_timeout()
             elif self.ping_timeout:  # The pong may be among what this end is holding back.
                 self.pong_timer = self.loop.call_later(self.ping_timeout, self.keepalive_timeout)

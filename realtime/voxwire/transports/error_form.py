@@ -15,4 +15,5 @@ class ErrorForm(NamedTuple):
     shape: str  # of an HTTP error, for the OpenAPI description
     response: Callable[[RequestError, int, Scope], tuple[int, JsonObject]]  # given the usual status, its own and a body
     event: Callable[[RequestError, Scope], JsonObject]  # the last message of a socket
+    close_code: Callable[[RequestError], int]
     refuses_handshakes: bool  # If so, a socket that is not admitted gets an HTTP error.

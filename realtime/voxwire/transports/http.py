@@ -130,6 +130,16 @@ async def forbid(error: RequestError, scope: Scope, receive: Receive, send: Send
     await (error_response(error, 403) if scope["type"] == "http" else WebSocketClose())(scope, receive, send)
 
 
+async def turn_away(socket: WebSocket, error: RequestError) -> None:
+    """Refuse a socket that has not been accepted, in the way that its clients can read."""
+    form, extensions = socket.scope.get("error_form"), socket.scope.get("extensions") or ()
+    if form and form.refuses_handshakes and "websocket.http.response" in extensions:
+        await socket.send_denial_response(error_response(error))
+    else:
+        await socket.accept()  # A browser cannot read why a handshake failed.
+        await refuse(socket, error)
+
+
 def streamed_response(pieces: AsyncGenerator[bytes], headers: dict[str, str], send_timeout_s: float) -> ASGIApp:
     """Return a response that sends the pieces as they come, and closes their generator if the client leaves.
 

@@ -16,6 +16,7 @@ from voxwire.base.threads import race
 _POLICY_VIOLATION = 1008
 _CLOSE_CODES = {"overloaded": 1013, "rate_limited": 1013, "internal": 1011, "timeout": 1000}
 _DISMISS_TIMEOUT_S = 5
+_LINGER_S = 1.0
 _MAX_REASON_BYTES = 123
 
 
@@ -32,18 +33,23 @@ def error_event(error: RequestError) -> JsonObject:
 async def refuse(socket: WebSocket, error: RequestError) -> None:
     """Dismiss a socket that was never served, and have the refusal logged."""
     socket.scope["refused_as"] = error.code
-    await dismiss(socket, error)
+    # LiveKit's ElevenLabs plugin waits for ever if a new socket closes before the plugin has used it.
+    await dismiss(socket, error, lingers="error_form" in socket.scope)
 
 
-async def dismiss(socket: WebSocket, reason: RequestError) -> None:
-    """Tell the client why, and close its socket."""
+async def dismiss(socket: WebSocket, reason: RequestError, lingers: bool = False) -> None:
+    """Tell the client why, and close its socket. With `lingers`, first wait a moment for the client's message."""
     with contextlib.suppress(WebSocketDisconnect, TimeoutError):
         async with asyncio.timeout(_DISMISS_TIMEOUT_S):
             form = socket.scope.get("error_form")
             await socket.send_text(json.dumps(form.event(reason, socket.scope) if form else error_event(reason)))
+            if lingers:
+                with contextlib.suppress(TimeoutError):
+                    if (await asyncio.wait_for(socket.receive(), _LINGER_S))["type"] != "websocket.receive":
+                        return
             # Some hosted services' clients show only the close frame's reason.
             words = reason.message.encode(errors="replace")[:_MAX_REASON_BYTES].decode(errors="ignore")
-            await socket.close(close_code(reason), words if form else None)
+            await (socket.close(form.close_code(reason), words) if form else socket.close(close_code(reason)))
 
 
 def close_code(reason: RequestError) -> int:

@@ -15,6 +15,7 @@ from voxwire.session.driver import AsyncSession
 from voxwire.session.events import WordMark
 from voxwire.transports.error_form import ErrorForm
 from voxwire.transports.http import status_of
+from voxwire.transports.websocket import close_code
 
 _PARTIAL = 206
 _NAMES: dict[Code, str] = {"unknown_voice": "voice_not_found"}
@@ -78,4 +79,6 @@ def _response(error: RequestError, status: int, scope: Scope) -> tuple[int, Json
     return 404 if error.code == "unknown_voice" else status, body
 
 
-ERRORS = ErrorForm("{error_code, title, message, error, request_id}", _response, error_message, refuses_handshakes=True)
+ERRORS = ErrorForm(
+    "{error_code, title, message, error, request_id}", _response, error_message, close_code, refuses_handshakes=True
+)

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from voxwire.audio.streams import StreamFormat, bit_rates
 from voxwire.base.bounded_json import JsonObject
 from voxwire.base.errors import RequestError
-from voxwire.dialects.hosted.api import LanguageName, Lenient, Name, Wishes
+from voxwire.dialects.hosted.api import LanguageName, Lenient, Name, WholeText, Wishes
 from voxwire.session.commands import SampleRate, Speed
 
 _ENCODINGS: dict[str, StreamFormat] = {
@@ -101,7 +101,7 @@ class CartesiaSettings(Lenient):
 
 
 class CartesiaSpeech(CartesiaSettings):
-    transcript: str = Field(pattern=r"\S")
+    transcript: WholeText
     context_id: Name | None = None
 
 

@@ -14,6 +14,7 @@ from voxwire.dialects.cartesia.requests import CartesiaInput, CartesiaSettings
 from voxwire.dialects.hosted.api import Backing, Delivery, Wishes
 from voxwire.dialects.hosted.socket import ContextSocket
 from voxwire.session.driver import AsyncSession
+from voxwire.transports.http import turn_away
 
 _INPUT_FIELDS = "transcript", "continue", "flush", "cancel"
 _MAX_ENDED_IDS = 64  # The oldest are forgotten.
@@ -48,8 +49,13 @@ class CartesiaSocket(ContextSocket[_CartesiaMessage, _SocketContext]):
 
     @classmethod
     async def accept(cls, backing: Backing, socket: WebSocket) -> None:
-        await socket.accept()
-        await cls(backing, socket).serve()
+        try:
+            served = cls(backing, socket)
+        except RequestError as error:  # The SDK passes over an error that has no context, and would wait for ever.
+            await turn_away(socket, error)
+        else:
+            await socket.accept()
+            await served.serve()
 
     def _id_in(self, fields: JsonObject) -> str | None:
         id_ = super()._id_in(fields)

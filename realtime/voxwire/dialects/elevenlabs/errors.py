@@ -1,5 +1,6 @@
 """Words errors as ElevenLabs does."""
 
+from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import Scope
 
 from voxwire.base.bounded_json import JsonObject
@@ -18,7 +19,12 @@ _QUERY_FIELDS = "output_format", "enable_logging"
 
 def error_message(error: RequestError) -> JsonObject:
     """Return an error as a socket tells of it."""
-    return {"message": error.message, "error": _NAMES.get(error.code, error.code), "code": close_code(error)}
+    return {"message": error.message, "error": _NAMES.get(error.code, error.code), "code": _close_code(error)}
+
+
+def _close_code(error: RequestError) -> int:
+    """After a timeout's usual 1000, the SDK would return as if it had spoken the whole text."""
+    return WS_1008_POLICY_VIOLATION if error.code == "timeout" else close_code(error)
 
 
 def _response(error: RequestError, status: int, scope: Scope) -> tuple[int, JsonObject]:
@@ -34,5 +40,6 @@ ERRORS = ErrorForm(
     "{detail: {status, code, message, request_id}}, or with status 422 {detail: [{loc, msg, type}]}",
     _response,
     lambda error, _: error_message(error),
+    _close_code,
     refuses_handshakes=False,
 )

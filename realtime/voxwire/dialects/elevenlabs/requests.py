@@ -1,7 +1,7 @@
 """Declares the fields of ElevenLabs' requests that are honoured, and translates them to wishes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from pydantic import Field
@@ -11,7 +11,7 @@ from voxwire.audio.streams import StreamFormat
 from voxwire.base.bounded_json import JsonObject
 from voxwire.base.errors import RequestError, quoted
 from voxwire.base.validation import parse
-from voxwire.dialects.hosted.api import LanguageName, Lenient, Name, Wishes
+from voxwire.dialects.hosted.api import LanguageName, Lenient, Name, WholeText, Wishes
 from voxwire.session.commands import Seed, Speak, Speed
 
 KEY_FIELDS = "xi_api_key", "xi-api-key", "authorization"
@@ -44,7 +44,7 @@ class ElevenLabsSettings(Lenient):
 
 
 class ElevenLabsSpeech(ElevenLabsSettings):
-    text: str = Field(pattern=r"\S")
+    text: WholeText
     voice_settings: ElevenLabsVoiceSettings = ElevenLabsVoiceSettings()
 
 
@@ -56,6 +56,13 @@ class ElevenLabsQuery(Lenient):
 class ElevenLabsSocketQuery(ElevenLabsQuery, ElevenLabsSettings):
     auto_mode: bool = False
     sync_alignment: bool = False
+    inactivity_timeout: int | None = Field(None, ge=1)  # in seconds
+    enable_ssml_parsing: bool = True  # SSML cannot be turned off.
+
+    def ignored(self) -> Iterator[str]:
+        yield from super().ignored()
+        if not self.enable_ssml_parsing:
+            yield "enable_ssml_parsing=false"
 
 
 class ElevenLabsMessage(Lenient):

@@ -1,6 +1,5 @@
 """Serves ElevenLabs' two WebSockets: `stream-input`, which has one context, and `multi-stream-input`."""
 
-import time
 from collections import deque
 from collections.abc import Iterator
 from typing import Literal
@@ -32,7 +31,8 @@ from voxwire.session.events import WordMark
 # audio that comes with it. LiveKit counts from the start of the `context`. Pipecat counts from the end of the last
 # alignment, so a `chain` is `message` with each alignment made to begin where the last one ended.
 _Origin = Literal["message", "context", "chain"]
-_AT_ONCE_S = 0.25  # Two messages this close together were sent as one act.
+# LiveKit's plugin does not name itself. It is known by its HTTP library, and by setting all of these in its URL.
+_LIVEKIT_SETS = {"auto_mode", "inactivity_timeout", "enable_ssml_parsing", "enable_logging", "apply_text_normalization"}
 
 
 class _AlignedContext(SpeechContext):
@@ -43,7 +43,7 @@ class _AlignedContext(SpeechContext):
         self._origin, self._tag = origin, tag
         self._timer, self._words = CharacterTimer(), deque[WordMark]()  # no more than for the audio in the outbox
         self._end_ms = 0
-        self.finishes_until_s = 0.0  # A `close_context` before this lets the speech finish.
+        self.is_flushed = False  # If so, a `close_context` lets the speech finish.
 
     def messages(self, output: ContextOutput) -> Iterator[JsonObject]:
         match output:
@@ -99,6 +99,9 @@ class StreamInput(ContextSocket[ElevenLabsMessage, _AlignedContext]):
         self._query = parse(ElevenLabsSocketQuery, query_fields(socket), strict=False)
         self._format = audio_format(self._query.output_format)
         self._format.check_streamable()
+        if timeout_s := self._query.inactivity_timeout:
+            text_timeout_s = min(timeout_s, self._limits.idle_timeout_s)
+            self._limits = self._limits.model_copy(update={"text_timeout_s": text_timeout_s})
 
     @classmethod
     async def accept(cls, backing: Backing, socket: WebSocket) -> None:
@@ -119,17 +122,12 @@ class StreamInput(ContextSocket[ElevenLabsMessage, _AlignedContext]):
 
     def _read(self, id_: str | None, fields: JsonObject) -> tuple[ElevenLabsMessage, Wishes | None]:
         message = parse(ElevenLabsMessage, {name: it for name, it in fields.items() if name not in KEY_FIELDS})
-        if not message.model_fields_set & ElevenLabsMessage.model_fields.keys() and fields.keys().isdisjoint(
-            KEY_FIELDS
-        ):
+        if message.model_fields_set.isdisjoint(ElevenLabsMessage.model_fields) and fields.keys().isdisjoint(KEY_FIELDS):
             raise RequestError("invalid_request", "a message needs text, flush, close_context or close_socket")
         self._backing.ignore(*message.ignored())
         speed, context = message.voice_settings.speed, self._open_context(id_)
-        if (
-            context
-            and "speed" in message.voice_settings.model_fields_set
-            and speed != context.delivery.options["speed"]
-        ):
+        has_speed = "speed" in message.voice_settings.model_fields_set
+        if context and has_speed and speed != context.delivery.options["speed"]:
             self._backing.ignore("voice_settings, after a context's first message")
         return message, self._wishes(speed) if message.text and not context else None
 
@@ -181,20 +179,22 @@ class MultiStreamInput(StreamInput):
     def _obey(self, id_: str | None, message: ElevenLabsMessage) -> None:
         if context := self._say(id_, message):
             if message.flush:
-                # LiveKit, which sets both, flushes every sentence. At the end of its text it flushes with no text.
-                is_routine = message.text and self._query.auto_mode and self._query.sync_alignment
-                context.finishes_until_s = time.monotonic() + _AT_ONCE_S if is_routine else float("inf")
+                # LiveKit flushes every sentence, and may still interrupt. At its text's end it flushes with no text.
+                context.is_flushed = not (message.text and self._is_livekit())
             elif message.text and message.text.strip():
-                context.finishes_until_s = 0.0
+                context.is_flushed = False
         if message.close_socket:
             self._close()
-        elif message.close_context and context and time.monotonic() < context.finishes_until_s:
+        elif message.close_context and context and context.is_flushed:
             _finish(context)
         elif message.close_context:
             # This is the API's only way to interrupt: to close a context that is not flushed, or to close it again.
             for interrupted in [context] if context else self._named(id_):
                 self._cancel(interrupted)
                 self._send(final_message({"contextId": id_}))
+
+    def _is_livekit(self) -> bool:
+        return self._query.model_fields_set >= _LIVEKIT_SETS and "aiohttp" in self._socket.headers.get("user-agent", "")
 
     def _report(self, id_: str | None, error: RequestError) -> None:
         self._send(error_message(error) | {"contextId": id_})

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from starlette.requests import Request
-from starlette.routing import BaseRoute, WebSocketRoute
+from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.types import ASGIApp
 from starlette.websockets import WebSocket
 
@@ -18,12 +18,21 @@ from voxwire.base.errors import RequestError, quoted
 from voxwire.dialects.leniency import Leniency
 from voxwire.session.service import Service
 from voxwire.transports.error_form import ErrorForm
-from voxwire.transports.http import DescribedRoute, Operation
+from voxwire.transports.http import DescribedRoute, Operation, error_response
 from voxwire.voices.choice import speaks
 from voxwire.voices.records import name_key
 
 Name = Annotated[str, Field(max_length=256)]  # of a voice, a model or a context
 LanguageName = Annotated[str, Field(max_length=64)]
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("should have something to say")
+    return text
+
+
+WholeText = Annotated[str, AfterValidator(_not_blank)]
 
 
 class Lenient(BaseModel):
@@ -91,6 +100,8 @@ class HostedApi:
             own = replace(operation, path=self.prefix + operation.path, key_header=self.key_header)
             routes.append(DescribedRoute(partial(handler, backing), replace(own, failure=self.errors.shape)))
         routes += [WebSocketRoute(self.prefix + path, partial(serve, backing)) for path, serve in self.sockets.items()]
+        for start, advice in self.advice.items():
+            routes.append(Route(self.prefix + start + "{rest:path}", partial(_advise, advice), methods=["GET", "POST"]))
         return [*routes, WebSocketRoute(self.prefix + "{path:path}", self._refuse_socket)]
 
     async def _refuse_socket(self, socket: WebSocket) -> None:
@@ -99,6 +110,10 @@ class HostedApi:
         served = "the sockets are " + " and ".join(self.prefix + each for each in self.sockets)
         advice = next((advice for start, advice in self.advice.items() if path.startswith(start)), None)
         raise RequestError("unsupported", advice or f"there is no socket at {quoted(self.prefix + path)}; {served}")
+
+
+async def _advise(advice: str, _: Request) -> ASGIApp:
+    return error_response(RequestError("unsupported", advice), 404)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from voxwire.backends.base import Voice
 from voxwire.base.bounded_json import JsonObject, json_object
 from voxwire.base.errors import RequestError, quoted
 from voxwire.base.throttle import Allowance
+from voxwire.config import LimitsConfig
 from voxwire.dialects.hosted.api import Backing, Delivery, Wishes
 from voxwire.dialects.hosted.context import AudioPacket, Ended, SpeechContext
 from voxwire.session.driver import AsyncSession
@@ -32,15 +33,21 @@ _Context = TypeVar("_Context", bound=SpeechContext)
 
 
 class _ContextSession(AsyncSession):
-    """A session that tells its socket when it has output, and spends the socket's allowances."""
+    """A session that tells its socket when it has output, and has the socket's limits and allowances."""
 
     def __init__(
-        self, service: Service, caller: Caller, allowances: tuple[Allowance, Allowance], on_wake: Callable[..., None]
+        self,
+        service: Service,
+        caller: Caller,
+        limits: LimitsConfig,
+        allowances: tuple[Allowance, Allowance],
+        on_wake: Callable[[AsyncSession], None],
     ) -> None:
         self.on_wake: Callable[[AsyncSession], None] | None = on_wake
         # Hosted services send audio faster than it plays, and some of their clients only save it.
         super().__init__(service, caller, runs_ahead=True)
         self.intake, self._reading = allowances
+        self._limits = limits
 
     def wake(self) -> None:
         if self.on_wake:
@@ -57,6 +64,7 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
     def __init__(self, backing: Backing, socket: WebSocket) -> None:
         self._backing, self._socket, self._service = backing, socket, backing.get_service()
         self._caller: Caller = socket.scope["caller"]
+        self._limits = self._service.limits
         self._intake, self._reading = Allowance(self._service.throttle), Allowance(self._service.throttle)
         # In the order of opening. An id may be used again while its last context is still being sent.
         self._contexts: dict[AsyncSession, _Context] = {}
@@ -117,7 +125,7 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
         return next((context for context in self._contexts.values() if context.id == id_ and context.is_open), None)
 
     def _check_room(self) -> None:
-        limit = self._service.limits.max_queued_utterances
+        limit = self._limits.max_queued_utterances
         if sum(max(1, context.backlog) for context in self._contexts.values()) >= limit:
             cause = f"this socket has {limit} contexts and flushes under way, which is limits.max_queued_utterances"
             raise RequestError("rate_limited", f"{cause}: end one, or wait for it")
@@ -180,7 +188,7 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
             del self._broken[next(iter(self._broken))]
 
     def _check_size(self, frame: str | bytes) -> None:
-        size, limit = len(frame.encode() if isinstance(frame, str) else frame), self._service.limits.max_message_bytes
+        size, limit = len(frame.encode() if isinstance(frame, str) else frame), self._limits.max_message_bytes
         if size > limit:
             raise RequestError("too_large", f"the message has {size} bytes, and the limit is {limit}")
 
@@ -195,7 +203,7 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
         self._has_output.set()
 
     def _new_session(self) -> AsyncSession:
-        return _ContextSession(self._service, self._caller, (self._intake, self._reading), self._wake)
+        return _ContextSession(self._service, self._caller, self._limits, (self._intake, self._reading), self._wake)
 
     def _wake(self, session: AsyncSession) -> None:
         self._woken[session] = None
