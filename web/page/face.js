@@ -17,16 +17,28 @@ const BLEND_SHAPES = {
   tongueOut: [0, 0, 0, 0, 20],
 };
 const HALO_GLIDE_MS = 28;
+const SETTLE_MS = 400; // after the latest level, by when the face is at rest
+const BLINK_EVERY_MS = 5000;
+const BLINK_MS = 200;
 
-/** Returns the face's inputs, for the caller to set. */
+/** Returns the face's inputs. It is drawn only while levels come, so that a silent page costs no CPU. */
 export function animateFace(svg) {
   const [mouth, teeth, tongue, halo] = ["#mouth", "#teeth", "#tongue", ".halo"].map((part) => svg.querySelector(part));
-  const inputs = { weights: () => ({}), level: 0 };
-  let [level, lastMs, drawn] = [0, 0, ""];
+  const inputs = { weights: () => ({}), showLevel };
+  let [target, level, lastMs, drawn] = [0, 0, 0, ""];
+  let [restsAtMs, isDrawing] = [0, false];
+
+  function showLevel(value) {
+    [target, restsAtMs] = [value, performance.now() + SETTLE_MS];
+    if (!isDrawing) requestAnimationFrame(draw);
+    isDrawing = true;
+  }
 
   function draw(nowMs) {
-    requestAnimationFrame(draw);
-    level += (1 - Math.exp((lastMs - nowMs) / HALO_GLIDE_MS)) * (inputs.level - level);
+    isDrawing = nowMs < restsAtMs;
+    if (isDrawing) requestAnimationFrame(draw);
+    else target = 0; // The audio has run out.
+    level = isDrawing ? level + (1 - Math.exp((lastMs - nowMs) / HALO_GLIDE_MS)) * (target - level) : 0;
     lastMs = nowMs;
     const pose = poseOf(inputs.weights());
     const look = [...pose, level].map((value) => value.toFixed(3)).join();
@@ -47,8 +59,15 @@ export function animateFace(svg) {
     halo.style.transform = `scale(${1 + Math.min(0.09, 0.4 * level)})`;
   }
 
-  requestAnimationFrame(draw);
+  showLevel(0);
+  setInterval(() => blink(svg.querySelector(".eyes")), BLINK_EVERY_MS);
   return inputs;
+}
+
+/** An endless CSS animation would have the browser style every frame, between the blinks too. */
+function blink(eyes) {
+  if (matchMedia("(prefers-reduced-motion: reduce)").matches) return;
+  eyes.animate({ transform: ["none", "scaleY(0.1)", "none"] }, BLINK_MS);
 }
 
 function poseOf(weights) {

@@ -183,9 +183,9 @@ function listenTo(client, onClose) {
   on("ended", () => queueMicrotask(finish));
   client.addEventListener("cancelled", ({ detail }) => detail.cause === "speech" && turn && showInterruption(detail));
   if (client.microphone) showListening(client);
-  client.addEventListener("ended", () => (face.level = 0));
+  client.addEventListener("ended", () => face.showLevel(0));
   face.weights = () => client.face();
-  client.addEventListener("level", ({ detail }) => (face.level = detail.value));
+  client.addEventListener("level", ({ detail }) => face.showLevel(detail.value));
   client.addEventListener("close", ({ detail: error }) => {
     onClose();
     if (!error || !turn?.isLive) return;
