@@ -5,10 +5,13 @@ It is Chromium, or Firefox with TEST_BROWSER=firefox. A test marked `in_both_bro
 
 import asyncio
 import contextlib
+import json
 import os
-import shutil
+import subprocess
+from pathlib import Path
 from urllib.parse import urlsplit
 
+import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
@@ -16,17 +19,11 @@ from tests.serving import serving
 from tests.web.firefox import SoundCard, launch_firefox
 from tests.web.pages import OTHER_HOST
 from tests.web.processes import ServerProcess
+from voxwire.tools.measure.chromium import launch_chromium
 
 expect.set_options(timeout=30_000)
 
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-quic",
-    "--use-fake-device-for-media-stream",
-    "--allow-loopback-in-peer-connection",
-    "--disable-features=WebRtcHideLocalIpsWithMdns",  # or it announces itself by multicast
-    f"--host-resolver-rules=MAP {OTHER_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
-]
+FLAGS = ["--use-fake-ui-for-media-stream"]
 
 
 class Browsers:
@@ -43,12 +40,8 @@ class Browsers:
         return self._started[name]
 
     async def _chromium(self):
-        """The Chromium named by CHROMIUM or found on PATH, and otherwise Playwright's own."""
-        names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
-        return await self._playwright.chromium.launch(
-            executable_path=next(filter(None, map(shutil.which, names)), None),
-            args=[*FLAGS, f"--use-file-for-fake-audio-capture={self.recording}%noloop"],
-        )
+        microphone = "--use-fake-device-for-media-stream", f"--use-file-for-fake-audio-capture={self.recording}%noloop"
+        return await launch_chromium(self._playwright, *microphone, *FLAGS, local_name=OTHER_HOST)
 
     async def _firefox(self):
         await self._stack.enter_async_context(self.sound_card.running())
@@ -67,8 +60,8 @@ async def browser(browsers, request):
 
 
 @pytest_asyncio.fixture(loop_scope="session")
-async def microphone(browsers, browser, page):
-    """Allows the page a microphone. Give it a WAV file's bytes, which play from the moment that the page opens it."""
+async def microphone(browsers, browser):
+    """The page's microphone. Give it a WAV file's bytes, which play from the moment that the page opens it."""
     feeds = []
 
     def will_hear(wav_bytes):
@@ -76,8 +69,6 @@ async def microphone(browsers, browser, page):
         if browser.browser_type.name == "firefox":
             feeds.append(asyncio.create_task(browsers.sound_card.feed(browsers.recording)))
 
-    if browser.browser_type.name == "chromium":
-        await page.context.grant_permissions(["microphone"])
     yield will_hear
     for feed in feeds:
         feed.cancel()
@@ -109,3 +100,15 @@ async def process():
     server = ServerProcess()
     yield server
     await server.kill()
+
+
+@pytest.fixture(scope="session")
+def packages():
+    """The folder that holds `node_modules`."""
+    here = Path(__file__).parent
+    for name, version in json.loads((here / "package.json").read_text())["dependencies"].items():
+        about = here / "node_modules" / name / "package.json"
+        if not about.exists() or json.loads(about.read_text())["version"] != version:
+            flags = ["--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund"]
+            subprocess.run(["npm", "install", *flags], cwd=here, check=True)
+    return here

@@ -1,9 +1,7 @@
 """Live speech moves real renderers in Chromium: three.js in examples/head, and TalkingHead."""
 
-import json
 import re
 import runpy
-import subprocess
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -22,17 +20,6 @@ HERE, EXAMPLE = Path(__file__).parent, ROOT / "examples" / "head"
 TEXT = "Ah, Bob, a mob. Papa saw a father."
 FINGERS = ("Thumb", "Index", "Middle", "Ring", "Pinky")
 GAP_M = 0.04  # between the lips of the test's head, when `jawOpen` is 1
-
-
-@pytest.fixture(scope="module")
-def packages():
-    """The folder that holds `node_modules`."""
-    for name, version in json.loads((HERE / "package.json").read_text())["dependencies"].items():
-        about = HERE / "node_modules" / name / "package.json"
-        if not about.exists() or json.loads(about.read_text())["version"] != version:
-            flags = ["--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund"]
-            subprocess.run(["npm", "install", *flags], cwd=HERE, check=True)
-    return HERE
 
 
 def lips(target_names, nodes=({"mesh": 0},)):
@@ -85,7 +72,7 @@ async def test_the_examples_gltf_opens_for_vowels_closes_for_lips_and_rests_afte
           };
         }"""
     )
-    await page.fill("input", TEXT + " Ah, a far, far star." * 20)
+    await page.fill("input", TEXT + " Ah, a far, far star." * 4)
     await page.click("text=Speak")
     await page.wait_for_function("heard.some(({ text }) => text === 'far,') && drawn.at(-1)[1] > 0.005")
     await page.click("text=Stop")
