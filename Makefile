@@ -3,12 +3,12 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install
 PIP := $(INSTALL) --constraint constraints.txt
 WRONG_PYTHON = The pinned packages have wheels for Python 3.11 to 3.14 only. Name such a Python: make PYTHON=python3.13
-STOP_IF_CHROMIUM = for name in "$${CHROMIUM:-chromium}" chromium-browser google-chrome; do command -v "$$name" && exit; done
+STOP_IF_CHROMIUM = for name in "$${CHROMIUM:-chromium-headless-shell}" chromium chromium-browser google-chrome; do command -v "$$name" && exit; done
 
 # Packages are installed uncompiled, to save time. Without this, every process would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve test install browser programs nginx chromium network
+.PHONY: serve test install browser programs nginx chromium firefox network
 
 # Flags go in ARGS: make serve ARGS="--port 9000"
 serve: .venv/serve.stamp
@@ -24,15 +24,26 @@ test: install browser programs network
 install: .venv/install.stamp
 
 # The tests use $CHROMIUM or a Chromium on PATH. Failing that: Debian's as root, or else Playwright's own.
-browser: install chromium
+browser: install chromium firefox
 	@$(STOP_IF_CHROMIUM); $(BIN)/playwright install chromium
 
 # After the other programs, since apt runs one at a time.
 chromium: programs
 	@$(STOP_IF_CHROMIUM); \
 	if [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ] && ! grep -qi ubuntu /etc/os-release; then \
-		apt-get update && apt-get install --yes chromium; \
+		apt-get update && apt-get install --yes --no-install-recommends chromium-headless-shell fonts-dejavu-core; \
 	fi
+
+# Some tests run in Firefox too, on Linux. It plays nothing without a sound card, so PulseAudio simulates one.
+firefox: network
+	@missing=; [ "$$(uname)" = Linux ] || exit 0; \
+	command -v "$${FIREFOX:-firefox-esr}" || command -v firefox || missing=" firefox-esr"; \
+	command -v pulseaudio && command -v pactl || missing="$$missing pulseaudio pulseaudio-utils"; \
+	[ -n "$$missing" ] || exit 0; \
+	as_root=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+	command -v apt-get >/dev/null && $$as_root apt-get update \
+		&& $$as_root apt-get install --yes --no-install-recommends $$missing \
+		|| { echo "The tests need these packages:$$missing. Install them, and run this again."; exit 1; }
 
 nginx: programs
 

@@ -1,10 +1,15 @@
 """Steps that the tests of the page share."""
 
+import sys
+
 import pytest
 from playwright.async_api import expect
 
 in_browser = pytest.mark.asyncio(loop_scope="session")
-in_both_browsers = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="Firefox's sound card is PulseAudio")
+in_both_browsers = pytest.mark.parametrize(
+    "browser", ["chromium", pytest.param("firefox", marks=on_linux)], indirect=True
+)
 OTHER_HOST = "elsewhere"  # The browser takes it for another machine, and finds it on loopback.
 
 

@@ -21,6 +21,12 @@ def envelope(samples):
     return np.convolve(np.abs(samples[: samples.size // 48 * 48]).reshape(-1, 48).mean(1), np.ones(10), "same")
 
 
+def best_match(sound, played):
+    """Where in `played` the correlation with `sound` is highest."""
+    windows = np.lib.stride_tricks.sliding_window_view(played, sound.size)
+    return np.argmax(windows @ (sound - sound.mean()) / (windows.std(1) + 1e-9))
+
+
 @transports
 async def test_speech_is_heard_and_its_words_fire_with_it_across_a_stall(page, piper_url, transport):
     first, second = PROMPTS[4], PROMPTS[6]
@@ -48,13 +54,8 @@ async def test_speech_is_heard_and_its_words_fire_with_it_across_a_stall(page, p
     for word in words:
         sound = expected[word["start_ms"] : word["start_ms"] + 400]
         fired = np.searchsorted(heard.heard_at_ms[::48], word["atMs"])
-        starts = range(fired - 300, min(fired + 300, played.size - sound.size))
-        found = max(
-            starts,
-            key=lambda at, sound=sound: np.nan_to_num(
-                np.corrcoef(sound, played[at : at + sound.size] + 1e-9 * sound[::-1])[0, 1]
-            ),
-        )
+        earliest = max(0, fired - 300)
+        found = earliest + best_match(sound, played[earliest : fired + 300 + sound.size])
         lags_ms.append(round(word["atMs"] - heard.heard_at_ms[48 * found]))
     print("word events after their sound, ms:", lags_ms)
     assert max(map(abs, lags_ms)) <= 80
