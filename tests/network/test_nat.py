@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import os
-import shutil
 import subprocess
 import sys
 
@@ -12,6 +10,7 @@ import pytest_asyncio
 from playwright.async_api import async_playwright
 
 from tests.conftest import ROOT
+from voxwire.tools.measure.chromium import find_chromium
 from voxwire.tools.network.internet import FORWARDED_UDP_PORTS, SERVER_PUBLIC, TURN_ADDRESS, small_internet
 
 pytestmark = [
@@ -73,9 +72,8 @@ def internet():
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def chromium(internet):
-    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
     async with async_playwright() as playwright:
-        path = next(filter(None, map(shutil.which, names)), playwright.chromium.executable_path)
+        path = find_chromium() or playwright.chromium.executable_path
         launcher = internet.caller.launcher(path, internet.folder)
         browser = await playwright.chromium.launch(executable_path=launcher, args=["--no-proxy-server"])
         yield await browser.new_context()
