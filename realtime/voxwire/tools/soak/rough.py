@@ -26,7 +26,7 @@ _WAYS_IN = *TRANSPORTS, *HOSTED_OVER_HTTP, "microphone"  # The last is a WebSock
 
 _CHAPTER = " ".join(PROMPTS * 4)
 _ROUND_TIMEOUT_S = 30
-_MAX_REST_S = 2.0
+_MAX_REST_S, _MAX_DEAF_S = 2.0, 15.0  # between two rounds, and for a client that does not read
 _BUSY = "overloaded", "system_busy"
 _GARBAGE: list[str | bytes] = [
     *("", "{", "null", "[]", '{"type": 7}', '{"type": "append"}', '{"type": "cancel", "played_ms": -1}'),
@@ -50,18 +50,20 @@ class Tally:
     faults: list[str] = field(default_factory=list)
 
 
-def misbehave(plan: BenchPlan, key: str, deaf_s: float) -> Tally:
+def misbehave(plan: BenchPlan, key: str) -> Tally:
     """Go on for `plan.hold_s`, and at least until every manner has been tried in every way."""
-    return asyncio.run(_Crowd(plan, key, deaf_s).run(plan.hold_s))
+    return asyncio.run(_Crowd(plan, key).run(plan.hold_s))
 
 
 class _Crowd:
-    def __init__(self, plan: BenchPlan, key: str, deaf_s: float) -> None:
-        self._url, self._wyoming_url, self._key, self._deaf_s = plan.url, plan.wyoming_url or "", key, deaf_s
+    def __init__(self, plan: BenchPlan, key: str) -> None:
+        self._url, self._wyoming_url, self._key = plan.url, plan.wyoming_url or "", key
+        turn_s = plan.hold_s / len(_WAYS_IN)  # A short soak shortens the waits, to fit every way in.
+        self._max_rest_s, self._deaf_s = min(_MAX_REST_S, turn_s / 4), min(_MAX_DEAF_S, turn_s * 3 / 4)
         self._chance, self._tally, self._users_speech = random.Random(0), Tally(), b""
 
     async def run(self, duration_s: float) -> Tally:
-        until_s, max_rest_s = time.monotonic() + duration_s, min(_MAX_REST_S, duration_s / len(_WAYS_IN))
+        until_s = time.monotonic() + duration_s
         async with connect(self._url, api_key=self._key) as client:
             speech = await (await client.speak(PROMPTS[0], sample_rate=VOICE_RATE)).read()
         silence = bytes(VOICE_RATE * BYTES_PER_SAMPLE)
@@ -72,7 +74,7 @@ class _Crowd:
             for turn in itertools.count(first):
                 if time.monotonic() > until_s and turn >= first + len(_WAYS_IN):
                     return
-                await asyncio.sleep(self._chance.uniform(0.1, 1) * max_rest_s)
+                await asyncio.sleep(self._chance.uniform(0.1, 1) * self._max_rest_s)
                 await self._round(manner, _WAYS_IN[turn % len(_WAYS_IN)])
 
         await asyncio.gather(*(keep_on(manner, first) for first, manner in enumerate(MANNERS)))

@@ -28,7 +28,7 @@ from voxwire.tools.bench.run import holds
 from voxwire.tools.soak.rough import MANNERS, MAX_MESSAGE_BYTES, TRANSPORTS, misbehave
 
 _BASELINE_SHARE, _MAX_GROWTH = 0.2, 0.05  # memory is compared with its level after that share of the run
-_MAX_DEAF_S, _READ_TIMEOUT_S, _PEER_TIMEOUT_S = 15.0, 8.0, 8.0
+_READ_TIMEOUT_S, _PEER_TIMEOUT_S = 8.0, 8.0
 _OVERLOAD, _MIN_SERVED, _REFUSAL_SLACK_S = 3, 0.9, 1.0
 _HELD = "slots_in_use", "waiting", "sessions", "calls"
 
@@ -77,8 +77,7 @@ async def _soak(plan: BenchPlan, rough_key: str, listeners: int, progress: ShowP
             await asyncio.sleep(plan.hold_s / 600)
 
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _give_way) as pool:
-        deaf_s = min(_MAX_DEAF_S, plan.hold_s / 5)
-        rough = asyncio.wrap_future(pool.submit(misbehave, plan, rough_key, deaf_s))
+        rough = asyncio.wrap_future(pool.submit(misbehave, plan, rough_key))
         ramp_s = min(plan.ramp_s, plan.hold_s / 5)
         steady = loads.held(replace(plan, ramp_s=ramp_s, hold_s=plan.hold_s - ramp_s), None, listeners, progress, False)
         series, tally, _ = await asyncio.gather(steady, rough, weigh())
