@@ -22,7 +22,7 @@ from voxwire.tools.bench.call import CallClient
 RATE = 48000
 TRANSPORTS = ("websocket", "webrtc")
 _FRAME_SAMPLES, _FRAME_S = frame_samples(RATE), FRAME_MS / 1000
-_ROOM_LEVEL = 10 ** (-60 / 20)  # a quiet room's hiss, which lies under everything
+ROOM_LEVEL = 10 ** (-60 / 20)  # a quiet room's hiss, which lies under everything
 _TIMEOUT_S = 30
 
 Events = asyncio.Queue[tuple[float, dict[str, Any]]]
@@ -35,7 +35,7 @@ class Talker:
         self._send, self.events, self.call = send, events, call
         self.sent_at_s: list[float] = []  # of each frame
         self._frames = deque[Samples]()
-        self._room = np.random.default_rng(0).normal(0, _ROOM_LEVEL, (50, _FRAME_SAMPLES)).astype(np.float32)
+        self._room = np.random.default_rng(0).normal(0, ROOM_LEVEL, (50, _FRAME_SAMPLES)).astype(np.float32)
 
     def make(self, sound: Samples) -> int:
         """Queue a sound at `RATE`, and return where it will begin on the microphone's clock, in milliseconds."""
