@@ -17,7 +17,7 @@ from voxwire.session.voice_worker import VoiceStream, VoiceWorker
 _MAX_AHEAD_S = 5.0  # of real time, and of the detector; more is dropped
 _DROPPED_RUN_S = 0.5  # Once audio is dropped, this much more is too, so that a fast sender gets few errors.
 _MAX_RATE = 1.05  # A sound card's clock may run fast.
-_MIN_PIECE_S = 0.01  # Shorter frames are gathered, because each call of the resampler has a cost.
+_MIN_FORWARDED_S = 0.01  # Shorter frames are gathered first.
 
 
 class Ear:
@@ -33,7 +33,7 @@ class Ear:
         self._worker, self._on_error = worker, on_error
         self._stream = VoiceStream(on_judged, self._on_failure)
         self.sample_rate, self._resampler = sample_rate, Resampler(sample_rate, VOICE_RATE)
-        self._pcm = b""  # less than `_MIN_PIECE_S`; it may end in half a sample
+        self._pcm = b""  # less than a window; it may end in half a sample
         self._unwindowed: Samples = np.zeros(CONTEXT_SAMPLES, np.float32)
         self._heard_samples, self._dropped_s = 0, 0.0
         self._ahead_until_s = -math.inf  # when real time will have caught up with the audio
@@ -41,9 +41,9 @@ class Ear:
         self.on_audio: Callable[[bytes], None] | None = None  # given all that is heard, as 16 kHz s16le
         worker.streams.add(self._stream)
 
-    @property
-    def at_ms(self) -> int:
-        """The microphone's clock."""
+    def catch_up(self) -> int:
+        """Pass on the audio that is waiting, and return the time on the microphone's clock."""
+        self._resample()
         return round(1000 * (self._heard_samples / VOICE_RATE + self._dropped_s))
 
     def set_sample_rate(self, sample_rate: int) -> None:
@@ -57,6 +57,7 @@ class Ear:
         length_s = duration_s(len(pcm), self.sample_rate)
         if refusal := self._refusal(length_s, now_s):
             if not self._is_dropping:
+                self._resample()  # What is waiting came before the gap.
                 self._on_error(refusal)
             self._is_dropping = True
             self._dropped_s += length_s
@@ -65,7 +66,10 @@ class Ear:
             return False
         self._is_dropping, self._ahead_until_s = False, max(self._ahead_until_s, now_s) + length_s / _MAX_RATE
         self._pcm += pcm
-        if duration_s(len(self._pcm), self.sample_rate) >= _MIN_PIECE_S:
+        # Each call of the resampler has a cost, so the audio waits until it completes a window, or is to be forwarded.
+        lacking_s = (CONTEXT_SAMPLES + WINDOW_SAMPLES - self._unwindowed.size) / VOICE_RATE
+        wanted_s = min(lacking_s, _MIN_FORWARDED_S) if self.on_audio else lacking_s
+        if duration_s(len(self._pcm), self.sample_rate) >= wanted_s:
             self._resample()
         return True
 

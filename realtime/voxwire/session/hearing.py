@@ -47,7 +47,6 @@ class Hearing:
                 raise RequestError("unsupported", "a WebRTC call has no option sample_rate: its track has its own")
             if not self._ear:
                 raise RequestError("invalid_request", "this call's offer sends no audio: make it sendrecv")
-            self._ear.on_audio = self._forward if options.forward else None
         elif options.forward:
             raise RequestError("unsupported", "only a WebRTC call has the option forward")
         elif not options.sample_rate:
@@ -57,7 +56,9 @@ class Hearing:
         else:
             self._worker.check_room()
             self._ear = self._new_ear(options.sample_rate)
-        self._session.announce(Listening(options, self._ear.at_ms))
+        at_ms = self._ear.catch_up()
+        self._ear.on_audio = self._forward if options.forward else None
+        self._session.announce(Listening(options, at_ms))
         self.microphone.set_options(options)
 
     def hear(self, pcm: bytes) -> None:

@@ -42,6 +42,8 @@ async def delay_s(talker: Talker, phrase: Samples, chance: random.Random) -> flo
     if talker.call:
         talker.call.arrivals.clear()
     frame = talker.make(np.pad(phrase, (chance.randrange(frame_samples(RATE)), 0))) // FRAME_MS
+    while not talker.events.empty():  # The last phrase may have been heard as two.
+        talker.events.get_nowait()
     try:
         async with asyncio.timeout(2 * _PHRASE_S):
             last_s, _ = await talker.until("paused")
@@ -57,10 +59,9 @@ async def delay_s(talker: Talker, phrase: Samples, chance: random.Random) -> flo
 async def interrupt(url: str, transport: str, said: list[Samples], seed: int) -> list[float]:
     async with talking(url, transport) as talker:
         await talker.send("listen", min_speech_ms=5000)  # One long text then lasts for all the phrases.
-        await talker.send("speak", text=" ".join(PROMPTS[4:10] * len(said)))
+        await asyncio.sleep((chance := random.Random(f"{transport} {seed}")).uniform(0, 3))
+        await talker.send("speak", text=" ".join(PROMPTS[4:10] * math.ceil(len(said) / 4)))
         await talker.until("start")
-        chance = random.Random(seed)
-        await asyncio.sleep(chance.uniform(0, 2))
         return [await delay_s(talker, phrase, chance) for phrase in said]
 
 

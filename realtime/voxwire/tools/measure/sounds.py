@@ -10,7 +10,8 @@ from voxwire.audio.pcm import Samples
 from voxwire.tools.measure.talker import RATE
 
 _STEP = RATE // 100
-_ONSET_DB, _ONSET_STEPS = 25, 3
+_LOUD_DB, _ONSET_DB = -15, -30  # against a recording's loudest step
+_LOWEST_BIN = 3  # 300 Hz; hum lies below
 _SEARCH_S = 4
 
 
@@ -22,15 +23,18 @@ def recordings(folder: Path, max_s: float) -> list[Samples]:
 
 
 def phrases(folder: Path, length_s: float) -> list[Samples]:
-    """Return each recording of speech from its onset: the first 30 ms that stay within 25 dB of its loudest 10 ms.
+    """Return each recording of speech from its onset, which is the start of the rise to its first loud 10 ms.
 
     That leaves out a breath or a click before the first word, and owes nothing to the voice detector.
     """
     cut = []
     for samples in recordings(folder, _SEARCH_S):
-        energies = np.square(samples[: samples.size // _STEP * _STEP]).reshape(-1, _STEP).mean(axis=1)
-        is_loud = energies >= energies.max() * 10 ** (-_ONSET_DB / 10)
-        onset = int(np.lib.stride_tricks.sliding_window_view(is_loud, _ONSET_STEPS).all(axis=1).argmax())
+        spectra = np.fft.rfft(samples[: samples.size // _STEP * _STEP].reshape(-1, _STEP) * np.hanning(_STEP))
+        levels_db = 10 * np.log10(np.square(np.abs(spectra[:, _LOWEST_BIN:])).sum(axis=1) + 1e-12)
+        levels_db -= levels_db.max()
+        onset = int(np.argmax(levels_db >= _LOUD_DB))
+        while onset and levels_db[onset - 1] >= _ONSET_DB:
+            onset -= 1
         cut.append(samples[onset * _STEP :][: round(length_s * RATE)])
     return cut
 
