@@ -13,6 +13,7 @@ from pytest import approx
 from tests.doubles import words
 from tests.recordings import pitch_hz, speech_like
 from tests.serving import eventually, serving
+from tests.session.rig import NoThrottle
 from voxwire.audio.codecs import PacketEncoder
 from voxwire.audio.pcm import first_sound_s, from_s16le, to_s16le
 from voxwire.audio.resampler import resample
@@ -135,10 +136,11 @@ def received(order, payloads=None, allowance=None):
     """What is heard of a tone's packets, whose numbers and times wrap around, when they arrive in that order."""
     encoder, tone = PacketEncoder("opus", 48000), np.sin(np.arange(960) * np.pi / 48).astype(np.float32) / 2
     payloads, heard = dict(enumerate(encoder.encode(to_s16le(tone)) for _ in range(8))) | (payloads or {}), []
-    receiver = MicrophoneReceiver(heard.append, allowance or Allowance(Throttle(lambda: False)))
+    receiver = MicrophoneReceiver(heard.append, allowance or Allowance(NoThrottle(lambda: False)))
     for number in order:
         place = {"sequence_number": (65533 + number) % 2**16, "timestamp": (960 * (number - 2)) % 2**32}
         receiver.add(RtpPacket(payload=payloads.get(number, payloads[7]), **place))
+        receiver.decode_waiting()
     return from_s16le(b"".join(heard)).reshape(-1, 960)
 
 
@@ -157,6 +159,18 @@ def test_a_lost_or_broken_packet_becomes_silence_of_its_length(order, payloads):
 def test_a_jump_in_the_senders_numbers_costs_little_and_is_followed():
     assert len(received([0, 20000, 20001, 20002])) == 1 + 50 + 3
     assert len(received([0, -20000, -19999])) == 3
+
+
+def test_a_backlog_of_packets_is_bounded_and_decoded_a_little_at_a_time():
+    heard, payload = [], PacketEncoder("opus", 48000).encode(bytes(1920))
+    receiver = MicrophoneReceiver(heard.append, Allowance(NoThrottle(lambda: False)))
+    for number in range(1000):
+        receiver.add(RtpPacket(payload=payload, sequence_number=number, timestamp=960 * number))
+    receiver.decode_waiting()
+    assert len(heard) == 16
+    for _ in range(100):
+        receiver.decode_waiting()
+    assert len(heard) == 250
 
 
 def test_a_flood_of_packets_is_not_decoded():

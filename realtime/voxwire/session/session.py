@@ -214,7 +214,7 @@ class Session(ABC):
         taken_s = utterance.outbox.taken_s
         packet = utterance.take_audio(max_ms, self._playout, self._clock.now_s())
         self._service.host_load.count(utterance.host_rtf, utterance.outbox.taken_s - taken_s)
-        if utterance.state is UtteranceState.REPLAYING or (len(self._queue) > 1 and utterance.is_finished):
+        if utterance.wants_replay or (len(self._queue) > 1 and utterance.is_finished):
             self.refresh()  # More audio may have been held back until this was read.
         return packet
 

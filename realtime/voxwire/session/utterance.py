@@ -265,9 +265,14 @@ class ServedUtterance:
         played_s = min(played_s, self.playhead.sent_s)
         return Cancelled(self.id, round(1000 * played_s), self.heard_text(played_s))
 
+    @property
+    def wants_replay(self) -> bool:
+        """Whether more of its cached audio is due in the outbox."""
+        return bool(self._replay) and not (self.outbox.has_packet and self.outbox.held_s >= _REPLAY_AHEAD_S)
+
     def _feed_from_cache(self, now_s: float) -> None:
         self._ready_at_s = self._ready_at_s or now_s
-        while self._replay and not (self.outbox.has_packet and self.outbox.held_s >= _REPLAY_AHEAD_S):
+        while self.wants_replay:
             self.accept_all([self], [self._replay.popleft()], now_s)
         if not self._replay:
             self.finish("complete", now_s)

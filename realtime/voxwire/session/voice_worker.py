@@ -15,8 +15,8 @@ from voxwire.recognition.voice_activity import MEMORY_SHAPE, VoiceDetector
 _log = logging.getLogger(__name__)
 
 _MAX_WINDOWS = 8  # of one stream in one batch, so that a backlog does not delay the other streams
-# With this many streams open, a window waits this long for others. A batch halves the cost of each window.
-_MANY_STREAMS, _GATHER_S = 8, 0.006
+# With more streams than share a beat, a window waits this long for others. A batch halves the cost of each window.
+_MANY_STREAMS, _GATHER_S = 9, 0.003
 
 
 @dataclass(eq=False)
@@ -50,10 +50,8 @@ class VoiceWorker:
         self._waiting[stream] = None
         if not self._is_busy:
             self._is_busy = True
-            if len(self.streams) >= _MANY_STREAMS:
-                self._clock.call_later(_GATHER_S, self._start_batch)
-            else:
-                self._start_batch()
+            # Even with no wait, the calls that share a beat share a batch.
+            self._clock.call_later(_GATHER_S if len(self.streams) >= _MANY_STREAMS else 0, self._start_batch)
 
     def _start_batch(self) -> None:
         waiting = [stream for stream in self._waiting if stream in self.streams and stream.windows]

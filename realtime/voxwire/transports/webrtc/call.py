@@ -6,6 +6,7 @@ import json
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 from aiortc import (
@@ -108,7 +109,9 @@ class Call:
             if offer.sends_audio:
                 audio.direction = "sendrecv"
                 self._session.hearing.open_track(MICROPHONE_RATE, self._forward)
-                MicrophoneReceiver(self._session.hearing.hear, self._microphone_packets).install(audio.receiver)
+                microphone = MicrophoneReceiver(self._session.hearing.hear, self._microphone_packets)
+                microphone.install(audio.receiver)
+                self._track.listen = partial(self._listen, microphone)
             for other in self._peer.getTransceivers():
                 if other is not audio and not other.stopped:
                     other.direction = "inactive"  # Video that nobody reads would pile up.
@@ -201,6 +204,14 @@ class Call:
         while isinstance(output := self._conversation.take(FRAME_MS), str):
             self._broadcast(output)
         return output or b""
+
+    def _listen(self, microphone: MicrophoneReceiver) -> None:
+        try:
+            microphone.decode_waiting()
+        except Exception:  # Other calls are waiting for the same beat.
+            _log.exception("receiving a call's audio failed")
+            self._track.stop()
+            self._end_with(RequestError("internal", "the call's audio could not be received; see the server's log"))
 
     def _forward(self, pcm: bytes) -> None:
         for controller in list(self._controllers):

@@ -1,10 +1,11 @@
-"""Receives a call's microphone, and gives its audio on as soon as each packet arrives.
+"""Receives a call's microphone, and gives its audio on just before each frame that the call sends.
 
 aiortc's own path holds four packets back, waits for up to sixteen after a loss, and decodes on a thread into a queue
 with no bound. So this takes the place of its jitter buffer. aiortc still counts the packets, and reports on them.
 """
 
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,8 @@ from voxwire.audio.pcm import BYTES_PER_SAMPLE
 from voxwire.base.throttle import Allowance
 
 MICROPHONE_RATE = 48000  # Opus's clock, whatever the microphone's own rate
+_MAX_WAITING_PACKETS = 250  # Past this, the oldest are lost.
+_MAX_PACKETS_AT_ONCE = 16
 _MAX_EARLY_PACKETS = 2  # They wait for a missing one. With one more, it counts as lost.
 _MAX_LATE_PACKETS = 100  # A packet from further back means that the sender has begun to count anew.
 _MAX_GAP_SAMPLES = MICROPHONE_RATE  # A longer gap, as from a muted track, is filled with only this much silence.
@@ -29,6 +32,8 @@ class MicrophoneReceiver:
         self._hear, self._allowance = hear, allowance
         self._decoder = av.AudioCodecContext.create("libopus", "r")
         self._decoder.sample_rate, self._decoder.layout, self._decoder.format = MICROPHONE_RATE, "mono", "s16"
+        self._decoder.thread_count = 1
+        self._waiting = deque[RtpPacket](maxlen=_MAX_WAITING_PACKETS)
         self._source: int | None = None
         self._next_sequence = self._next_timestamp = 0
         self._early: dict[int, RtpPacket] = {}  # by sequence number
@@ -39,11 +44,15 @@ class MicrophoneReceiver:
         target._RTCRtpReceiver__jitter_buffer = self
 
     def add(self, packet: RtpPacket, retransmitted: bool = False) -> tuple[bool, list[object]]:
-        """Take a packet, as aiortc's jitter buffer would, and leave aiortc nothing to decode. A flood is dropped."""
-        if not self._allowance.wait_s(time.monotonic()):
-            with self._allowance.spending():
-                self._put_in_order(packet)
+        """Take a packet, as aiortc's jitter buffer would, and leave aiortc nothing to decode."""
+        self._waiting.append(packet)
         return False, []
+
+    def decode_waiting(self) -> None:
+        if self._waiting and not self._allowance.wait_s(time.monotonic()):
+            with self._allowance.spending():
+                for _ in range(min(len(self._waiting), _MAX_PACKETS_AT_ONCE)):
+                    self._put_in_order(self._waiting.popleft())
 
     def _put_in_order(self, packet: RtpPacket) -> None:
         ahead = self._places_ahead(packet.sequence_number)

@@ -29,13 +29,14 @@ class SpeechTrack:
         self._is_stopped = False
         self._frames = self._silent_frames = 0
         self._payload = b""
+        self.listen: Callable[[], None] | None = None  # If set before `start`, it is called ahead of each frame.
 
     def start(self, writer: RtpWriter, with_fec: bool) -> None:
         """With FEC, each packet of speech also holds a coarser copy of the frame before it."""
         if not self._is_stopped:
             self._writer = writer
             self._encoder = PacketEncoder("opus", SAMPLE_RATE, _FEC_OPTIONS if with_fec else None)
-            self._pacer.add(self._send_frame)
+            self._pacer.add(self._send_frame, self.listen)
 
     def stop(self) -> None:
         self._is_stopped = True
