@@ -8,6 +8,7 @@ It starts a server with Piper. The folder holds recordings of people talking, wh
 import argparse
 import asyncio
 import contextlib
+import itertools
 import math
 import random
 import time
@@ -29,8 +30,10 @@ from voxwire.tools.measure.talker import RATE, TRANSPORTS, Talker, talking
 _USERS = 3  # on each transport, all at once
 _PHRASE_S = 0.6
 _REST_S = 1.05  # The server takes sounds that follow each other any sooner for its own echo.
-_CALLS, _ROUNDS = (1, 8), 2
-_CACHED_TEXT = " ".join(PROMPTS[4:7])
+_SENDING, _BOTH, _ = _KINDS = "a call, sending", "a call, both ways", "a microphone on a WebSocket"
+_COUNTS = 1, 8
+_TEXT = " ".join(PROMPTS[4:10])  # about 30 s
+_MAX_SECONDS = 20
 
 
 async def delay_s(talker: Talker, phrase: Samples, chance: random.Random) -> float:
@@ -60,7 +63,7 @@ async def interrupt(url: str, transport: str, said: list[Samples], seed: int) ->
     async with talking(url, transport) as talker:
         await talker.send("listen", min_speech_ms=5000)  # One long text then lasts for all the phrases.
         await asyncio.sleep((chance := random.Random(f"{transport} {seed}")).uniform(0, 3))
-        await talker.send("speak", text=" ".join(PROMPTS[4:10] * math.ceil(len(said) / 4)))
+        await talker.send("speak", text=" ".join([_TEXT] * math.ceil(len(said) / 4)))
         await talker.until("start")
         return [await delay_s(talker, phrase, chance) for phrase in said]
 
@@ -74,24 +77,23 @@ async def delays_s(url: str, said: list[Samples]) -> dict[str, list[float]]:
     return {transport: [delay for user in tasks for delay in user.result()] for transport, tasks in users.items()}
 
 
-async def core_share(server: RunningServer, count: int, talk: Samples | None, seconds: float) -> float:
-    """Return the whole server's CPU time for each of that many calls, as a share of a core.
+async def core_share(server: RunningServer, kind: str, count: int, talk: Samples, seconds: float) -> float:
+    """Return the whole server's CPU time for each of that many clients, as a share of a core.
 
-    Their speech comes from the cache, so the model is idle. With `talk`, every user talks for the whole time too.
+    The server speaks all the while on a call, from its cache, so the model is idle. Each user talks all the while.
     """
     process = psutil.Process(server.pid)
     async with contextlib.AsyncExitStack() as stack:
         for _ in range(count):
-            if talk is None:
-                call = await stack.enter_async_context(calling(server.url))
-            else:
-                talker = await stack.enter_async_context(talking(server.url, "webrtc"))
-                await talker.send("listen", barge_in="off")
-                talker.make(np.resize(talk, round((seconds + 5) * RATE)))
-                assert talker.call
-                call = talker.call
-            for _ in range(math.ceil(seconds / 5) + 1):
-                call.send("speak", text=_CACHED_TEXT)
+            await asyncio.sleep(random.uniform(0, FRAME_MS / 1000))  # Users' frames do not arrive in step.
+            if kind == _SENDING:
+                (await stack.enter_async_context(calling(server.url))).send("speak", text=_TEXT)
+                continue
+            talker = await stack.enter_async_context(talking(server.url, "webrtc" if kind == _BOTH else "websocket"))
+            await talker.send("listen", barge_in="off")
+            talker.make(np.resize(talk, round((seconds + 5) * RATE)))
+            if kind == _BOTH:
+                await talker.send("speak", text=_TEXT)
         await asyncio.sleep(0.5)
         started_s, before_s = time.monotonic(), sum(process.cpu_times()[:2])
         await asyncio.sleep(seconds)
@@ -100,7 +102,7 @@ async def core_share(server: RunningServer, count: int, talk: Samples | None, se
 
 async def fill_cache(url: str) -> None:
     async with connect(url) as client:
-        await (await client.speak(_CACHED_TEXT)).read()
+        await (await client.speak(_TEXT)).read()
 
 
 def report_delays(server: RunningServer, said: list[Samples]) -> Iterator[str]:
@@ -111,9 +113,8 @@ def report_delays(server: RunningServer, said: list[Samples]) -> Iterator[str]:
 
 def report_cpu(server: RunningServer, talk: Samples, seconds: float) -> Iterator[str]:
     asyncio.run(fill_cache(server.url))
-    for count in _CALLS:
-        shares = [asyncio.run(core_share(server, count, each, seconds / _ROUNDS)) for each in (None, talk) * _ROUNDS]
-        yield f"{count} at once: a call takes {np.mean(shares[::2]):.1%} sending, {np.mean(shares[1::2]):.1%} both ways"
+    for count, kind in itertools.product(_COUNTS, _KINDS):
+        yield f"{kind}, {count} at once: {asyncio.run(core_share(server, kind, count, talk, seconds)):.1%} of a core"
 
 
 def main() -> None:
@@ -123,6 +124,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=8, help="for each figure of CPU time (%(default)g)")
     parser.add_argument("--only", choices=["delay", "cpu"])
     arguments = parser.parse_args()
+    if not 0 < arguments.seconds <= _MAX_SECONDS:
+        parser.error(f"--seconds must be over 0 and at most {_MAX_SECONDS}, since the text is no longer")
     said = phrases(arguments.speech, _PHRASE_S)[: arguments.phrases]
     if len(said) < _USERS:
         parser.error(f"it takes at least {_USERS} phrases, and there are {len(said)}")

@@ -33,7 +33,7 @@ _GAP = np.zeros(RATE * 3 // 2, np.float32)
 
 
 class _MicrophoneClock(Clock):
-    """Moves with the audio. Its timers never run, since they are only for a microphone that stalls."""
+    """Moves with the audio. A timer with a delay never runs, since only a microphone that stalls needs one."""
 
     def __init__(self) -> None:
         self.time_s = 0.0
@@ -42,6 +42,8 @@ class _MicrophoneClock(Clock):
         return self.time_s
 
     def call_later(self, delay_s: float, action: Callable[..., object], *arguments: object) -> Cancellable:
+        if not delay_s:
+            action(*arguments)
         return Future[None]()
 
     def call_soon(self, action: Callable[..., object], *arguments: object) -> None:
