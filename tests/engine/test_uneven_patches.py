@@ -162,6 +162,23 @@ def test_on_a_slow_machine_the_first_patch_waits_only_until_the_second_can_follo
     assert speech.first_packet_s < speech.ended_at_s - 0.5
 
 
+def test_after_a_slow_spell_a_listener_starts_with_enough_in_hand_for_another(serve):
+    def underruns(has_been_slow):
+        server = serve(Clauses, slowness=2)
+        server.speak(0, 8)
+        if has_been_slow:
+            server.at(1, lambda: setattr(server.backend, "_slowness", 3.4))
+            server.at(2, lambda: setattr(server.backend, "_slowness", 2))
+        speech = server.speak(20, 4)
+        while speech.first_packet_s is None:
+            server.run(until_s=server.now_s + 0.05)
+        server.backend._slowness = 3.1
+        server.run()
+        return speech.underruns
+
+    assert (underruns(has_been_slow=False), underruns(has_been_slow=True)) == (1, 0)
+
+
 def test_a_first_patch_that_the_session_would_hold_back_does_not_start_its_listener(serve):
     server = serve(Windows)
     speech = server.speak(0, 4)

@@ -76,10 +76,13 @@ class Scheduler:
     def record(self, batch: Sequence[Job], audio_s: Sequence[float], elapsed_s: float, now_s: float) -> None:
         kind = batch[0].work.kind
         size = kind.sizes_of_steps([job.work.step_size for job in batch])[-1]
-        stall_s = min(elapsed_s - CAUTION * self._costs.cost_s(kind, size) - _HARMLESS_STALL_S, _MAX_CUSHION_S)
+        expected_s = self._costs.cost_s(kind, size)
+        stall_s = min(elapsed_s - CAUTION * expected_s - _HARMLESS_STALL_S, _MAX_CUSHION_S)
         if stall_s > self._recent_stall_s(now_s):
             self._stall_s, self._stalled_at_s = stall_s, now_s
         self._costs.track(kind, size, elapsed_s, sum(audio_s), len(batch))
+        if self._forecast and any(job.segments[0].spoken for job in batch):
+            self._forecast.note_step(elapsed_s, expected_s, self._costs.cost_s(kind, size))
         owed_s = _BACKGROUND_SHARE * elapsed_s if self._is_live(batch[0], now_s) else -elapsed_s
         self._background_owed_s = min(max(self._background_owed_s + owed_s, -0.1), 0.1)
         for job, model_s in zip(batch, audio_s, strict=True):
@@ -120,6 +123,10 @@ class Scheduler:
     def wake_at_s(self, running: Iterable[Job]) -> float:
         """Return when there is next something to do, if no message comes first."""
         return min((min(self._ready_at_s(job), self._give_up_at_s(job)) for job in running), default=math.inf)
+
+    def _allowed_s(self, kind: Kind, size: float) -> float:
+        """Return the time that a plan allows for a step."""
+        return (self._forecast.caution if self._forecast else CAUTION) * self._costs.cost_s(kind, size)
 
     def _can_play(self, job: Job, running: Iterable[Job], now_s: float) -> bool:
         if not (self._forecast and job.live and self._forecast.has_work(job)):
@@ -207,7 +214,7 @@ class Scheduler:
             batch = _batch(wish)
             serves_listeners = wish is not background and batch[0].work.audio_s and not batch[-1].is_newcomer
             kept_s = cushion_s if serves_listeners else cushion_s + busy_cushion_s
-            step_s = CAUTION * self._costs.cost_s(batch[0].work.kind, _sizes(batch)[-1])
+            step_s = self._allowed_s(batch[0].work.kind, _sizes(batch)[-1])
             if step_s + kept_s <= spare_s and self._deadlines_hold(batch, playing, now_s + kept_s):
                 return batch
         return []
@@ -228,8 +235,8 @@ class Scheduler:
         """Drop jobs that can wait, or whose work is far larger, while the batch would make its first job late."""
         first, sizes = batch[0], _sizes(batch)
         kind, spare_s = first.work.kind, _deadline_s(first) - now_s - _MARGIN_S
-        can_wait_from_s = now_s + _MARGIN_S + 2 * CAUTION * self._costs.cost_s(kind, sizes[-1])
-        while len(batch) > 1 and CAUTION * self._costs.cost_s(kind, sizes[len(batch) - 1]) > spare_s:
+        can_wait_from_s = now_s + _MARGIN_S + 2 * self._allowed_s(kind, sizes[-1])
+        while len(batch) > 1 and self._allowed_s(kind, sizes[len(batch) - 1]) > spare_s:
             if _deadline_s(batch[-1]) <= can_wait_from_s and batch[-1].work.size <= 2 * first.work.size:
                 break
             batch.pop()
@@ -243,7 +250,7 @@ class Scheduler:
         steps = [first, *_planned([job for job in playing if job not in served])]
         ends_s = now_s + _MARGIN_S
         for step in steps:
-            ends_s += CAUTION * self._costs.cost_s(step.kind, step.size)
+            ends_s += self._allowed_s(step.kind, step.size)
             if ends_s > step.due_s:
                 return False
         return True
