@@ -16,13 +16,14 @@ from tests.backends.piper.voices import backend_of, variant
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.piper import preparation
+from voxwire.backends.piper.encoder import faster
 from voxwire.backends.piper.files import find_voice
 from voxwire.backends.piper.networks import Network
 from voxwire.backends.piper.parts import make_noise_an_input, split
-from voxwire.backends.piper.rewrites import faster
 from voxwire.backends.piper.windows import WindowPlan
 from voxwire.base.errors import RequestError, SetupError
 from voxwire.text.segments import Segment
+from voxwire.tools.bench.peers import piper_session
 from voxwire.tools.bench.prompts import PROMPTS
 
 pytestmark = pytest.mark.computing(is_long=True)
@@ -30,7 +31,13 @@ pytestmark = pytest.mark.computing(is_long=True)
 
 @pytest.fixture(scope="module")
 def piper():
-    return backend_of(find_voice(None))
+    return backend_of(find_voice(None), threads=2)
+
+
+@pytest.fixture
+def short_sample(piper, monkeypatch):
+    """Voices that are prepared from now on are checked on a fifth of the usual speech."""
+    monkeypatch.setattr("voxwire.backends.piper.phonemes._ENGLISH_SAMPLE", "Is this loud?")
 
 
 def opened(backend, text):
@@ -44,13 +51,17 @@ def insert_before_last(graph, nodes_for):
     graph.node.append(last)
 
 
-@pytest.mark.parametrize("name", ["en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high"])
-def test_windows_equal_stock_pipers_whole_sentence(tmp_path, name):
-    path = variant(tmp_path, name, inference={"noise_scale": 0, "noise_w": 0, "length_scale": 1})
-    stock, backend = PiperVoice.load(path), backend_of(path)
+@pytest.mark.parametrize("name", [None, "en_US-john-medium", "en_GB-cori-high"])
+def test_windows_equal_stock_pipers_whole_sentence(piper, short_sample, monkeypatch, tmp_path, name):
+    path = find_voice(name)
+    backend = backend_of(path, cache_dir=tmp_path) if name else piper
+    stock = PiperVoice(piper_session(path, threads=1), backend._default.config)
     assert backend.capabilities.warnings == ()
-    for text, least_patches in (("Oh.", 1), (PROMPTS[4], 3)):  # The first is shorter than the decoder reads ahead.
-        (whole,) = stock.synthesize(text, SynthesisConfig(normalize_audio=False))
+    monkeypatch.setattr(backend._default, "_scales", np.array([0, 1, 0], np.float32))
+    no_noise = SynthesisConfig(noise_scale=0, length_scale=1, noise_w_scale=0, normalize_audio=False)
+    monkeypatch.setattr(backend._default, "windows", WindowPlan(full_s=0.4))
+    for text, least_patches in (("Oh.", 1), (PROMPTS[0], 3)):  # The first is shorter than the decoder reads ahead.
+        (whole,) = stock.synthesize(text, no_noise)
         patches = [patch.samples for patch in patches_of(backend, text) if patch.samples.size]
         ours, expected = np.concatenate(patches), whole.audio_float_array
         assert len(patches) >= least_patches
@@ -59,21 +70,22 @@ def test_windows_equal_stock_pipers_whole_sentence(tmp_path, name):
         assert agreement_db((expected * gain)[unlimited], ours[unlimited]) > 70
 
 
-def test_the_rewritten_encoder_gives_the_exported_durations_even_for_wild_noise():
+def test_the_rewritten_encoder_gives_what_the_export_does_even_for_wild_noise():
     make_noise_an_input(model := onnx.load(find_voice(None)))
     exported, random = split(model).encoder, np.random.default_rng(0)
     # Up to 4 standard deviations of 2 reach every bin of the splines, and the straight lines past them.
     feed = {"input": random.integers(1, 130, (1, 400)), "input_lengths": np.array([400])}
     feed |= {"scales": np.array([0, 1, 2], np.float32), "noise0": random.standard_normal(800, np.float32)}
-    expected, ours = (Network(it.SerializeToString(), 1)(feed)[2] for it in (exported, faster(exported)))
-    assert np.unique(expected).size > 10
-    np.testing.assert_allclose(ours, expected, rtol=1e-3)
+    expected, ours = (Network(it.SerializeToString(), 1)(feed) for it in (exported, faster(exported)))
+    assert np.unique(expected[2]).size > 10
+    np.testing.assert_allclose(ours[2], expected[2], rtol=1e-3)
+    assert min(agreement_db(expected[at].ravel(), ours[at].ravel()) for at in (0, 1)) > 100
 
 
 def test_audio_depends_on_the_seed_and_not_on_the_windows(piper):
-    audio = audio_of(piper, PROMPTS[10], options=Options(seed=1))
-    assert agreement_db(audio, audio_of(piper, PROMPTS[10], options=Options(seed=1), lead_s=9.0)) > 80
-    assert agreement_db(audio, audio_of(piper, PROMPTS[10], options=Options(seed=2))) < 10
+    audio = audio_of(piper, PROMPTS[7], options=Options(seed=1))
+    assert agreement_db(audio, audio_of(piper, PROMPTS[7], options=Options(seed=1), lead_s=9.0)) > 80
+    assert agreement_db(audio, audio_of(piper, PROMPTS[7], options=Options(seed=2))) < 10
     assert 0.3 < np.abs(audio).max() < 0.99
 
 
@@ -110,7 +122,7 @@ def test_the_first_window_is_longer_in_company(piper, monkeypatch):
     monkeypatch.setattr(piper._default, "windows", WindowPlan(full_s=1.2))
 
     def first_s():
-        return next(patch.samples.size for patch in patches_of(piper, PROMPTS[4]) if patch.samples.size) / 22050
+        return next(patch.samples.size for patch in patches_of(piper, PROMPTS[0]) if patch.samples.size) / 22050
 
     alone_s, other = first_s(), opened(piper, "Hi.")
     assert alone_s < 0.3 <= first_s()
@@ -118,9 +130,10 @@ def test_the_first_window_is_longer_in_company(piper, monkeypatch):
     assert first_s() == alone_s
 
 
-def test_if_the_blocked_kernels_fail_the_standard_operators_give_the_same_audio(piper, monkeypatch, tmp_path):
+def test_if_the_blocked_kernels_fail_standard_operators_give_the_same_audio(piper, short_sample, monkeypatch, tmp_path):
     monkeypatch.setattr(preparation, "channel_block", lambda: 5)  # It does not divide the channels.
     plain = backend_of(find_voice(None), cache_dir=tmp_path)
+    plain._default.gain = piper._default.gain  # It was measured on another sample.
     assert (piper.capabilities.warnings, "windowed" in plain.capabilities.description) == ((), True)
     assert "only standard operators" in plain.capabilities.warnings[0]
     assert agreement_db(audio_of(plain, PROMPTS[0]), audio_of(piper, PROMPTS[0])) > 70
@@ -142,7 +155,7 @@ def test_a_segment_of_numbers_is_encoded_in_bounded_pieces(piper):
     assert max(len(script.ids) for script in stream.pending) < 700
 
 
-def test_a_voice_whose_windows_differ_runs_whole_with_a_warning(tmp_path, caplog):
+def test_a_voice_whose_windows_differ_runs_whole_with_a_warning(short_sample, tmp_path, caplog):
     def subtract_peak(source, result):
         return [helper.make_node("ReduceMax", [source], ["peak"]), helper.make_node("Sub", [source, "peak"], [result])]
 
@@ -154,7 +167,7 @@ def test_a_voice_whose_windows_differ_runs_whole_with_a_warning(tmp_path, caplog
     assert patch.samples.size > 22050
 
 
-def test_the_speakers_of_a_voice_are_its_voices(tmp_path):
+def test_the_speakers_of_a_voice_are_its_voices(short_sample, tmp_path):
     def add_speakers(graph):
         # The export of a single-speaker voice leaves the name on one of its weights.
         next(tensor for tensor in graph.initializer if tensor.name == "sid").name = "weight"

@@ -35,7 +35,7 @@ def pair(tmp_path_factory):
     """The default voice's weights twice: as a Russian voice that reads letters at 16 kHz, and as themselves."""
     folder = tmp_path_factory.mktemp("voices")
     olga = variant(folder, stem="olga", audio={"sample_rate": 16000}, **settings_for("text", "ru_RU"))
-    return backend_of(olga, find_voice(None))
+    return backend_of(olga, find_voice(None), threads=2)
 
 
 def test_a_voice_that_reads_letters_is_calibrated_on_its_own(pair):

@@ -23,8 +23,11 @@ def variant(folder, name=None, change_model=None, stem="voice", **settings):
     return path
 
 
-def backend_of(*paths, cache_dir=None):
-    """The graphs of a variant are kept beside it, so that they do not fill the machine's cache."""
+def backend_of(*paths, cache_dir=None, threads=1):
+    """The graphs of a variant are kept beside it, so that they do not fill the machine's cache.
+
+    One thread is the default because ONNX Runtime's threads spin while they wait for each other on a busy machine.
+    """
     if paths[0] == find_voice(None):
         cache_dir = cache_dir or Path(Config().piper.cache_dir).expanduser()
-    return PiperBackend(paths, 2, cache_dir or paths[0].parent / "cache")
+    return PiperBackend(paths, threads, cache_dir or paths[0].parent / "cache")

@@ -9,6 +9,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from voxwire.backends.piper.networks import Network
 
+END = 1 << 40  # as a slice's end
+
 
 class UnknownStructureError(Exception):
     """The graph is not laid out as VITS is."""
@@ -21,11 +23,11 @@ class Graph:
         self._writers = {name: index for index, node in enumerate(self._nodes) for name in node.output}
         self._weights = {tensor.name: tensor for tensor in model.graph.initializer}
 
-    def every(self, op_type: str) -> list[onnx.NodeProto]:
-        return [node for node in self._nodes if node.op_type == op_type]
+    def has(self, tensor: str) -> bool:
+        return tensor in self._weights or tensor in self._writers
 
     def first(self, op_type: str) -> onnx.NodeProto:
-        return self._one(self.every(op_type), op_type)
+        return self._one([node for node in self._nodes if node.op_type == op_type], op_type)
 
     def reader(self, tensor: str, op_type: str) -> onnx.NodeProto:
         return self._one([node for node in self._nodes if node.op_type == op_type and tensor in node.input], op_type)
@@ -37,16 +39,6 @@ class Graph:
             if node.op_type == op_type:
                 return node
             tensor = next(iter(node.input), "")
-        return self._one([], op_type)
-
-    def downstream(self, tensor: str, op_type: str) -> onnx.NodeProto:
-        """The first such node that the tensor's values reach, as against its shape."""
-        reached = {tensor}
-        for node in self._nodes[self._writers[tensor] :]:
-            if node.op_type != "Shape" and reached.intersection(node.input):
-                if node.op_type == op_type:
-                    return node
-                reached.update(node.output)
         return self._one([], op_type)
 
     def is_constant(self, tensor: str) -> bool:
@@ -110,6 +102,12 @@ class NewNodes:
         output = f"{self._prefix}/{len(self.nodes)}"
         self.nodes.append(helper.make_node(op_type, names, [output], **attributes))
         return output
+
+    def split(self, source: str, parts: int, axis: int) -> list[str]:
+        """Add a node that cuts a tensor into equal parts, and return their names. It needs opset 18."""
+        output = self("Split", source, axis=axis, num_outputs=parts)
+        self.nodes[-1].output.extend(f"{output}.{part}" for part in range(1, parts))
+        return list(self.nodes[-1].output)
 
 
 def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:

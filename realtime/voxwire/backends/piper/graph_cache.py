@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 _FOLDER = "piper-graphs-1"  # The number is the version of the format.
 _RECORD_FILE, _CHECKSUM_FILE = "prepared.json", "checksum"
 _KEPT_UNUSED_S = 30 * 24 * 3600
-_WRITING_MODULES = "graph", "networks", "parts", "preparation", "render", "rewrites", "streaming"
+_WRITING_MODULES = "encoder", "graph", "networks", "parts", "preparation", "render", "splines", "streaming"
 
 
 class Prepared(BaseModel, frozen=True):

@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper
 
 from voxwire.audio.pcm import Samples, agreement_db
+from voxwire.backends.piper.encoder import faster
 from voxwire.backends.piper.graph_cache import Prepared
 from voxwire.backends.piper.networks import BLOCKED_DOMAIN, Feed, Network
 from voxwire.backends.piper.parts import make_noise_an_input, split
@@ -20,7 +21,6 @@ from voxwire.backends.piper.render import (
     WholeRenderer,
     WindowedRenderer,
 )
-from voxwire.backends.piper.rewrites import faster
 from voxwire.backends.piper.streaming import streamed
 from voxwire.base.errors import SetupError, first_line
 

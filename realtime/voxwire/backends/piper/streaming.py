@@ -21,11 +21,10 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
-from voxwire.backends.piper.graph import Graph, NewNodes, UnknownStructureError, attributes_of
+from voxwire.backends.piper.graph import END, Graph, NewNodes, UnknownStructureError, attributes_of
 from voxwire.backends.piper.networks import BLOCKED_DOMAIN
 from voxwire.backends.piper.render import DecoderLayout
 
-_END = 1 << 40  # as a slice's end
 _OVERLAP_FROM_RATE = 64  # positions in a frame
 _ACTIVATIONS = "LeakyRelu", "Relu", "Tanh", "Sigmoid", "Neg", "Exp"
 _ON_FILLS: dict[str, Callable[[float], float]] = {"Neg": lambda value: -value, "Exp": math.exp}
@@ -160,7 +159,7 @@ class _Rewriter:
         (start, end, axis, *steps) = (self._graph.constant(name).item() for name in node.input[1:])
         if axis == 1:
             return self._channels(signal, range(signal.channels)[slice(start, end, *steps)])
-        if start or end < _END or steps not in ([], [1]):
+        if start or end < END or steps not in ([], [1]):
             raise UnknownStructureError("it takes a slice of time")
         return _like(signal, signal.name)
 
@@ -168,7 +167,7 @@ class _Rewriter:
         block, new = signal.block, self._new
         if chosen == range(signal.channels)[::-1]:
             blocks = new("Reshape", signal.name, [signal.channels // block, -1, block])
-            flipped = new("Slice", blocks, [-1, -1], [-_END, -_END], [0, 2], [-1, -1])
+            flipped = new("Slice", blocks, [-1, -1], [-END, -END], [0, 2], [-1, -1])
             return _like(signal, new("Reshape", flipped, [signal.channels // block, -1]))
         if chosen.step != 1 or chosen.start % block or chosen.stop % block:
             raise UnknownStructureError(f"it takes channels that are not whole blocks of {block}")
@@ -196,7 +195,7 @@ class _Rewriter:
         bias = bias.reshape(rows, 1, block).repeat(stride, 1).ravel()
         phases = self._convolved(signal, kernel.reshape(-1, inputs, taps), bias, 1, taps - 1, taps - 1)
         interleaved = new("Transpose", new("Reshape", phases.name, [rows, stride, -1, block]), perm=[0, 2, 1, 3])
-        start, end = new("Gather", [0, trim * block], "is_first"), self._switch(_END, -trim * block)
+        start, end = new("Gather", [0, trim * block], "is_first"), self._switch(END, -trim * block)
         name = new("Slice", new("Reshape", interleaved, [rows, -1]), start, end, [1])
         return _Signal(name, outputs, block, signal.rate * stride, signal.lag * stride + trim)
 
@@ -258,7 +257,7 @@ class _Rewriter:
         if not signal.overlap:
             return signal
         values = signal.overlap * signal.block
-        start, end = self._new("Gather", [values, 0], "is_first"), self._switch(-values, _END)
+        start, end = self._new("Gather", [values, 0], "is_first"), self._switch(-values, END)
         trimmed = _like(signal, self._new("Slice", signal.name, start, end, [1]))
         return replace(trimmed, lag=signal.lag + signal.overlap, overlap=0)
 
@@ -268,7 +267,7 @@ class _Rewriter:
             return signal.name
         if (key := (signal.name, before, after, span)) not in self._padded:
             zeros = np.zeros((signal.channels // signal.block, after * signal.block), np.float32)
-            padding = self._new("Slice", zeros, [0], self._switch(0, _END), [1])
+            padding = self._new("Slice", zeros, [0], self._switch(0, END), [1])
             self._padded[key] = self._joined(signal, before, span, padding)
         return self._padded[key]
 
@@ -285,7 +284,7 @@ class _Rewriter:
             # A convolution keeps this history already.
             name = self._new("Slice", padded, [values], [-values], [1])
         else:
-            name = self._new("Slice", self._joined(signal, 0, positions), [0], self._switch(-values, _END), [1])
+            name = self._new("Slice", self._joined(signal, 0, positions), [0], self._switch(-values, END), [1])
         return replace(_like(signal, name), lag=signal.lag + positions)
 
     def _joined(self, signal: _Signal, first_positions: int, kept_positions: int, *after: str) -> str:
@@ -293,7 +292,7 @@ class _Rewriter:
         state = f"state{len(self._states)}"
         self._states[state] = signal.channels // signal.block, first_positions * signal.block
         joined = self._new("Concat", state, signal.name, *after, axis=1)
-        self._next_states.append(self._new("Slice", joined, [-kept_positions * signal.block], [_END], [1]))
+        self._next_states.append(self._new("Slice", joined, [-kept_positions * signal.block], [END], [1]))
         return joined
 
     def _switch(self, usually: int, for_last: int) -> str:
