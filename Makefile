@@ -8,11 +8,15 @@ STOP_IF_CHROMIUM = for name in "$${CHROMIUM:-chromium-headless-shell}" chromium 
 # Packages are installed uncompiled, to save time. Without this, every process would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve test install browser programs nginx chromium firefox network
+.PHONY: serve agent test install browser programs nginx chromium firefox network
 
 # Flags go in ARGS: make serve ARGS="--port 9000"
 serve: .venv/serve.stamp
 	$(BIN)/voxwire serve $(ARGS)
+
+# The spoken conversation of examples/agent. It takes ARGS too.
+agent: .venv/agent.stamp
+	$(BIN)/python examples/agent/agent.py $(ARGS)
 
 test: install browser programs network
 	$(BIN)/ruff check .
@@ -78,9 +82,13 @@ $(BIN)/pip:
 	$(PIP) --editable '.[piper]'
 	touch $@
 
+.venv/agent.stamp: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable '.[piper,whisper]'
+	touch $@ .venv/serve.stamp
+
 .venv/install.stamp: pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP) --no-compile --editable '.[piper,voxcpm,aligner,whisper,pipecat,livekit,plot,cluster,dev]'
 	$(PIP) --no-deps voxcpm omnivoice torchaudio pydub accelerate
 # PyPI's torchaudio loads only beside a CUDA torch. Without its library it is plain Python, which is all that is used.
 	$(BIN)/python -c 'import torchaudio' 2>/dev/null || rm -r .venv/lib/python3*/site-packages/torchaudio/lib
-	touch $@ .venv/serve.stamp
+	touch $@ .venv/serve.stamp .venv/agent.stamp

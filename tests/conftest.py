@@ -1,5 +1,6 @@
 import gc
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -68,6 +69,18 @@ def no_real_voices(tmp_path_factory):
 async def http():
     async with httpx.AsyncClient(trust_env=False, timeout=60) as client:
         yield client
+
+
+@pytest.fixture
+def spare_port():
+    """A port that refuses connections until the test serves on it. It stays bound, so no other server gets it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port = holder.getsockname()[1]
+        if sys.platform != "linux":  # Only Linux lets a server share the port with this socket.
+            holder.close()
+        yield port
 
 
 @pytest.fixture(scope="session")

@@ -1,139 +1,124 @@
-"""A voice agent whose language model runs on its own backend, and speaks into the browser's call.
+"""A spoken conversation in the browser: Whisper hears the words, a language model answers, and voxwire speaks.
 
-    make serve                                  # in one terminal
-    .venv/bin/python examples/agent/agent.py    # in another; then open http://127.0.0.1:8092
+    make agent    # or: python examples/agent/agent.py; then open http://127.0.0.1:8092
 
-The audio goes from voxwire straight to the browser. This backend sends only text, and keeps the conversation's
-history true: a reply that was interrupted is remembered only as far as it was heard.
+This file starts the parts. conversation.py takes the turns, and docs/how-to/agent.md explains the whole.
 """
 
 import argparse
 import asyncio
 import contextlib
 import os
-import re
-from collections.abc import AsyncIterator
-from pathlib import Path
-from urllib.parse import quote
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import TypeVar
+from urllib.parse import urlsplit
 
 import httpx
 import uvicorn
+from backend import create_app
+from chat import ChatServer
+from conversation import History
 from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response
-from starlette.routing import Route, WebSocketRoute
-from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from voxwire.client import SpeechError, Utterance, connect
-
-History = list[dict[str, str]]
+_HOST, _VOXWIRE_PORT = "127.0.0.1", 8091
+LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+_MAX_MESSAGE_BYTES = 1 << 16
+_Model = TypeVar("_Model")
 
 
-async def language_model(history: History) -> AsyncIterator[str]:
-    """Put yours here. This one rambles, so that there is something to interrupt."""
-    reply = (
-        f"You said: {history[-1]['content']} That reminds me of a long story. It began on a cold morning, in a small "
-        "town by the sea, where nobody had ever been in a hurry. And it goes on like that for quite some time."
-    )
-    for token in re.findall(r"\s*\S+", reply):
-        await asyncio.sleep(0.03)
-        yield token
+def parse_flags(words: Sequence[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description="Hold a spoken conversation in the browser.")
+    add = parser.add_argument
+    add("--voxwire", metavar="URL", help=f"default: the server at port {_VOXWIRE_PORT}, which is started if need be")
+    add("--api-key", default=os.environ.get("VOXWIRE_API_KEY"), help="voxwire's; default: $VOXWIRE_API_KEY")
+    add("--port", type=int, default=8092, help="the page's, on loopback; default: %(default)s")
+    add("--whisper", default="openai/whisper-base.en", metavar="MODEL", help="default: %(default)s")
+    add("--chat-url", metavar="URL", help="an OpenAI-compatible server's, ending in /v1; its key is $CHAT_API_KEY")
+    add("--chat-model", metavar="MODEL", help=f"that server's model, or else one to run here; default: {LOCAL_MODEL}")
+    flags = parser.parse_args(words)
+    if flags.chat_url and not flags.chat_model:
+        parser.error("--chat-url needs --chat-model, which is the name of a model on that server")
+    for name, url in (("--voxwire", flags.voxwire), ("--chat-url", flags.chat_url)):
+        if url is not None and urlsplit(url).scheme not in ("http", "https"):
+            parser.error(f"{name} must begin with http:// or https://, got {url}")
+    return flags
 
 
-async def write(utterance: Utterance, history: History, tokens: list[str]) -> None:
-    """Stream the language model's reply into the utterance, and wait until the browser has played it."""
-    async for token in language_model(history):
-        tokens.append(token)
-        await utterance.append(token)
-    await utterance.end()
-    await utterance.read()
+def load_app(flags: argparse.Namespace, http: httpx.AsyncClient, thread: Executor) -> Starlette:
+    """Load the models. They take turns on `thread`, so that they do not fight over the processor's cores."""
+    try:
+        import transformers
+        from recogniser import Recogniser
+
+        if not flags.chat_url:
+            from local_model import LocalModel
+    except ModuleNotFoundError as error:
+        sys.exit(f"The agent needs {error.name}. Run `make agent`, or install voxwire's extras piper and whisper.")
+    transformers.logging.set_verbosity_error()
+    recogniser = _load(Recogniser, flags.whisper, thread)
+    if flags.chat_url:
+        model = ChatServer(http, flags.chat_url, flags.chat_model, os.environ.get("CHAT_API_KEY"))
+    else:
+        model = _load(LocalModel, flags.chat_model or LOCAL_MODEL, thread)
+    model.prepare(History().messages())
+    return create_app(flags.voxwire, flags.api_key, recogniser.transcribe, model)
 
 
-async def reply(call_url: str, api_key: str | None, history: History, interrupted: asyncio.Event) -> str:
-    """Speak into the call, and return as much of the reply as was heard."""
-    async with connect(call_url, api_key=api_key) as call:
-        utterance = await call.speak(more=True, marks=True)
-        tokens: list[str] = []
-        writing, waiting = (
-            asyncio.create_task(write(utterance, history, tokens)),
-            asyncio.create_task(interrupted.wait()),
-        )
-        done, pending = await asyncio.wait([writing, waiting], return_when=asyncio.FIRST_COMPLETED)
-        for task in pending:
-            task.cancel()
-        if writing in done:
-            writing.result()  # This raises if the call failed.
-            return "".join(tokens)
-        return (await utterance.cancel())["heard_text"] or ""
+def _load(kind: Callable[[str, Executor], _Model], name: str, thread: Executor) -> _Model:
+    print(f"Loading {name}", file=sys.stderr)
+    try:
+        return kind(name, thread)
+    except Exception as error:
+        sys.exit(f"Cannot load {name}: {error}")
 
 
-async def converse(browser: WebSocket, voxwire_url: str, api_key: str | None) -> None:
-    """Each message from the browser interrupts. One with text also gets a reply, in the call that it names."""
-    history: History = []
-    interrupted = asyncio.Event()
-
-    async def show(problem: str = "") -> None:
-        with contextlib.suppress(WebSocketDisconnect, RuntimeError):  # The browser may have left.
-            await browser.send_json({"history": history, "problem": problem})
-
-    async def answer(text: str, call_id: str) -> None:
-        history.append({"role": "user", "content": text})
-        await show()
+@contextlib.contextmanager
+def local_voxwire(port: int, api_key: str | None) -> Iterator[str]:
+    """Yield the URL of the server at that port. If the port is free, run a server there meanwhile."""
+    url = f"http://{_HOST}:{port}"
+    if _health_status(url):
+        yield url
+        return
+    command = [sys.executable, "-m", "voxwire", "serve", "--host", _HOST, "--port", str(port)]
+    with subprocess.Popen(command, env=os.environ | ({"VOXWIRE_API_KEY": api_key} if api_key else {})) as server:
         try:
-            # The browser names only its call, so it cannot send this backend to another server.
-            heard = await reply(f"{voxwire_url}/v1/webrtc/{quote(call_id, safe='')}", api_key, history, interrupted)
-        except SpeechError as error:
-            # Nobody knows how much of it was heard, so none of it is remembered.
-            cause = "the connection to voxwire was lost" if error.code == "connection" else error.message
-            await show(f"The reply failed: {cause}. Send your message again.")
-        else:
-            history.extend([{"role": "assistant", "content": heard}] if heard else [])
-            await show()
-
-    answering: asyncio.Task[None] | None = None
-    async with asyncio.TaskGroup() as tasks:
-        async for message in browser.iter_json():
-            interrupted.set()
-            if answering:
-                await answering
-            interrupted.clear()
-            if message["text"]:
-                answering = tasks.create_task(answer(message["text"], message["call"]))
-        interrupted.set()
+            while _health_status(url) != httpx.codes.OK:
+                if server.poll() is not None:
+                    sys.exit("voxwire did not start. Its log is above.")
+                time.sleep(0.25)
+            yield url
+        finally:
+            server.terminate()
 
 
-def create_app(voxwire_url: str, api_key: str | None = None) -> Starlette:
-    voxwire_url = voxwire_url.rstrip("/")
+def _health_status(url: str) -> int | None:
+    try:
+        return httpx.get(f"{url}/health", trust_env=False, verify=False).status_code  # It is plain HTTP.
+    except httpx.TransportError:
+        return None
 
-    async def page(_: Request) -> Response:
-        return FileResponse(Path(__file__).with_name("index.html"))
 
-    async def access(_: Request) -> Response:
-        """Give the browser a short-lived token, so that the key stays here. Check your own users' logins first."""
-        headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+def main() -> None:
+    flags = parse_flags()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that a voxwire which was started here is stopped too
+    with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
         try:
-            async with httpx.AsyncClient() as http:
-                response = await http.post(f"{voxwire_url}/v1/tokens", headers=headers)
-        except httpx.HTTPError:
-            return JSONResponse({"problem": f"Cannot reach voxwire at {voxwire_url}. Is it running?"})
-        if response.status_code == httpx.codes.UNAUTHORIZED:
-            return JSONResponse({"problem": "voxwire needs its API key. Start the agent with the right --api-key."})
-        if not response.is_success:
-            return JSONResponse({"problem": f"{voxwire_url} answered {response.status_code}. Is voxwire there?"})
-        return JSONResponse({"url": voxwire_url, "token": response.json()["token"]})
-
-    async def chat(browser: WebSocket) -> None:
-        await browser.accept()
-        await converse(browser, voxwire_url, api_key)
-
-    routes = [Route("/", page), Route("/access", access, methods=["POST"]), WebSocketRoute("/chat", chat)]
-    return Starlette(routes=routes)
+            listener = stack.enter_context(socket.create_server((_HOST, flags.port)))
+        except (OSError, OverflowError) as error:
+            sys.exit(f"Cannot use port {flags.port}: {error}. Choose another with --port.")
+        flags.voxwire = flags.voxwire or stack.enter_context(local_voxwire(_VOXWIRE_PORT, flags.api_key))
+        http = httpx.AsyncClient(limits=httpx.Limits(keepalive_expiry=60))
+        app = load_app(flags, http, stack.enter_context(ThreadPoolExecutor(1)))
+        config = uvicorn.Config(app, ws="websockets-sansio", ws_max_size=_MAX_MESSAGE_BYTES, log_level="warning")
+        print(f"The agent is running on http://{_HOST}:{listener.getsockname()[1]}", file=sys.stderr)
+        asyncio.run(uvicorn.Server(config).serve([listener]))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--voxwire", default="http://127.0.0.1:8091")
-    parser.add_argument("--api-key", default=os.environ.get("VOXWIRE_API_KEY"), help="default: $VOXWIRE_API_KEY")
-    parser.add_argument("--port", type=int, default=8092)
-    arguments = parser.parse_args()
-    uvicorn.run(create_app(arguments.voxwire, arguments.api_key), port=arguments.port, ws="websockets-sansio")
+    main()

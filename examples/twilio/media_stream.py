@@ -34,12 +34,17 @@ class MediaStream:
         self._sent_bytes = self._played_bytes = 0
         self._marks: dict[str, int] = {}  # where each awaited mark stands in the utterance
         self._mark_count = 0
-        self.is_paused = False
+        self._is_paused = False
 
     @property
     def played_ms(self) -> float:
         """How much of the utterance Twilio has said that it played."""
         return self._played_bytes / _BYTES_PER_MS
+
+    @property
+    def is_speaking(self) -> bool:
+        """Whether an utterance is playing, or is paused."""
+        return self._is_paused or bool(self._marks)
 
     async def wait_for_start(self) -> None:
         try:
@@ -61,20 +66,20 @@ class MediaStream:
         await self._send_audio()
 
     async def pause(self) -> None:
-        self.is_paused = True
+        self._is_paused = True
         await self._clear()
 
     async def resume(self, from_ms: int | None) -> None:
         """Play on from that point, or from where the player stopped if that is earlier."""
         if from_ms is not None:
             self._played_bytes = min(self._played_bytes, from_ms * _BYTES_PER_MS)
-        self._sent_bytes, self.is_paused = self._played_bytes, False
+        self._sent_bytes, self._is_paused = self._played_bytes, False
         await self._send_audio()
 
     async def drop(self) -> None:
         """Stop the utterance, and get ready for the next."""
         self._mulaw.clear()
-        self._sent_bytes, self._played_bytes, self.is_paused = 0, 0, False
+        self._sent_bytes, self._played_bytes, self._is_paused = 0, 0, False
         await self._clear()
 
     async def _clear(self) -> None:
@@ -83,7 +88,7 @@ class MediaStream:
             await self._send("clear")
 
     async def _send_audio(self) -> None:
-        while not self.is_paused and (piece := self._mulaw[self._sent_bytes : self._sent_bytes + _MARK_BYTES]):
+        while not self._is_paused and (piece := self._mulaw[self._sent_bytes : self._sent_bytes + _MARK_BYTES]):
             self._sent_bytes += len(piece)
             self._mark_count += 1
             self._marks[name := str(self._mark_count)] = self._sent_bytes

@@ -87,8 +87,8 @@ class PhoneCall:
                     await self._stop_speaking()
                 case {"type": "speech_started", "at_ms": at_ms}:
                     began_ms = at_ms
-                # A sound that ends during a pause was too short to interrupt, and gets no answer.
-                case {"type": "speech_stopped", "at_ms": ended_ms} if not self._stream.is_paused:
+                # A sound that was too short to cancel the speech gets no answer.
+                case {"type": "speech_stopped", "at_ms": ended_ms} if not self._stream.is_speaking:
                     await self._stop_speaking()
                     pcm = self._recorded(began_ms - _MARGIN_MS, ended_ms + _MARGIN_MS)
                     await self._speak(answer(pcm, self._history))

@@ -11,10 +11,16 @@ import uvicorn
 from tests.conftest import ROOT
 
 
-def example(folder, module):
+@contextlib.contextmanager
+def importing_from(folder):
     """An example's files import each other by their bare names, as they can when one is run as a script."""
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(ROOT / "examples" / folder)
+        yield
+
+
+def example(folder, module):
+    with importing_from(folder):
         return importlib.import_module(module)
 
 
