@@ -67,6 +67,7 @@ def load_app(flags: argparse.Namespace, http: httpx.AsyncClient, thread: Executo
     else:
         model = _load(LocalModel, flags.chat_model or LOCAL_MODEL, thread)
     model.prepare(History().messages())
+    thread.submit(lambda: None).result()  # The first question must not wait behind that.
     return create_app(flags.voxwire, flags.api_key, recogniser.transcribe, model)
 
 
@@ -113,6 +114,8 @@ def main() -> None:
         except (OSError, OverflowError) as error:
             sys.exit(f"Cannot use port {flags.port}: {error}. Choose another with --port.")
         flags.voxwire = flags.voxwire or stack.enter_context(local_voxwire(_VOXWIRE_PORT, flags.api_key))
+        if hasattr(os, "nice"):
+            os.nice(5)  # Speech that is being played needs the processor sooner than the rest of the answer does.
         http = httpx.AsyncClient(limits=httpx.Limits(keepalive_expiry=60))
         app = load_app(flags, http, stack.enter_context(ThreadPoolExecutor(1)))
         config = uvicorn.Config(app, ws="websockets-sansio", ws_max_size=_MAX_MESSAGE_BYTES, log_level="warning")

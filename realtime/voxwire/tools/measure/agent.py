@@ -10,8 +10,6 @@ import argparse
 import asyncio
 import contextlib
 import importlib
-import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -23,6 +21,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from playwright.async_api import async_playwright
 
 from voxwire.audio.pcm import AUDIBLE_LEVEL, Samples, from_s16le, to_s16le
 from voxwire.audio.resampler import resample
@@ -32,6 +31,7 @@ from voxwire.cli.output import print_table
 from voxwire.client import connect
 from voxwire.recognition.errors import count_errors
 from voxwire.tools.bench.process import running_server
+from voxwire.tools.measure.chromium import launch_chromium
 
 _EXAMPLE = Path(__file__).parents[4] / "examples" / "agent"
 _RATE = 16000
@@ -48,14 +48,6 @@ _QUESTIONS = (
 )
 _STAGES = ("silence", "Whisper", "language model", "voxwire", "playback", "total")
 _TIMED_TOKENS = 5
-_CHROMIUM_FLAGS = (
-    "--disable-background-networking",
-    "--use-fake-device-for-media-stream",
-    "--use-fake-ui-for-media-stream",
-    "--allow-loopback-in-peer-connection",
-    "--disable-features=WebRtcHideLocalIpsWithMdns",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-)
 # Notes the peaks of the microphone and of the call's track, on one clock, without the page's knowledge.
 _RECORD_BOTH_WAYS = """
 const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
@@ -110,31 +102,31 @@ def _recorded_waits_ms(peaks: Samples) -> list[float]:
     return [float(later[0] - end) * _PEAK_MS for end in ends if (later := answered[answered > end]).size]
 
 
-def _measure_call(agent_flags: list[str]) -> None:
-    from playwright.sync_api import sync_playwright
+async def _converse(agent_url: str, microphone: Path, duration_s: float) -> tuple[list[list[int]], list[float]]:
+    """Return the page's rows of times, and the waits that the recordings show."""
+    flags = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+    async with async_playwright() as playwright:
+        browser = await launch_chromium(playwright, *flags, f"--use-file-for-fake-audio-capture={microphone}%noloop")
+        page = await browser.new_page()
+        await page.add_init_script(_RECORD_BOTH_WAYS)
+        await page.goto(agent_url)
+        await page.click("#talk")
+        await asyncio.sleep(duration_s)
+        print(await page.inner_text("body"))
+        rows = [list(map(int, row.split())) for row in await page.locator("#times tr").all_inner_texts()]
+        return rows, _recorded_waits_ms(np.array(await page.evaluate("peaks"), np.float32))
 
-    with contextlib.ExitStack() as stack:
-        url = stack.enter_context(running_server(["--model", "piper"])).url
-        questions = [np.pad(each, (0, round(_ANSWER_S * _RATE))) for each in asyncio.run(_spoken_questions(url))]
+
+def _measure_call(agent_flags: list[str]) -> None:
+    with running_server(["--model", "piper"]) as server, tempfile.TemporaryDirectory() as folder:
+        questions = [np.pad(each, (0, round(_ANSWER_S * _RATE))) for each in asyncio.run(_spoken_questions(server.url))]
         speech = np.pad(np.concatenate(questions), (round(_LEAD_IN_S * _RATE), 0))
-        microphone = Path(stack.enter_context(tempfile.TemporaryDirectory()), "questions.wav")
-        microphone.write_bytes(wav_bytes(to_s16le(speech), _RATE))
-        agent_url = stack.enter_context(_running_agent(["--voxwire", url, *agent_flags]))
-        browser = stack.enter_context(sync_playwright()).chromium.launch(
-            executable_path=shutil.which(os.environ.get("CHROMIUM", "chromium")),
-            args=[*_CHROMIUM_FLAGS, f"--use-file-for-fake-audio-capture={microphone}%noloop"],
-        )
-        page = browser.new_page()
-        page.add_init_script(_RECORD_BOTH_WAYS)
-        page.goto(agent_url)
-        page.click("#talk")
-        page.wait_for_timeout(1000 * speech.size / _RATE)
-        rows = [list(map(int, row.split())) for row in reversed(page.locator("#times tr").all_inner_texts())]
-        waits_ms = _recorded_waits_ms(np.array(page.evaluate("peaks"), np.float32))
-        print(page.inner_text("#history"), page.inner_text("#problem"), sep="\n")
+        (microphone := Path(folder, "questions.wav")).write_bytes(wav_bytes(to_s16le(speech), _RATE))
+        with _running_agent(["--voxwire", server.url, *agent_flags]) as agent_url:
+            rows, waits_ms = asyncio.run(_converse(agent_url, microphone, speech.size / _RATE))
     if not (rows and waits_ms):
         raise SetupError(f"no question was answered within {_ANSWER_S:g} s; is the machine busy?")
-    print(f"{len(rows)} of {len(_QUESTIONS)} questions were answered.")
+    print(f"{len(rows)} of {len(_QUESTIONS)} questions were answered. By the recordings, in ms:", *waits_ms)
     columns = {**dict(zip(_STAGES, zip(*rows, strict=True), strict=True)), "total, by the recordings": waits_ms}
     figures = [[name, *(f"{of(times):.0f}" for of in (median, min, max))] for name, times in columns.items()]
     print_table(["ms", "median", "least", "most"], figures)
