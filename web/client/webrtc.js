@@ -5,6 +5,8 @@ import { collectCandidates } from "./trickle.js";
 
 const STATS_MS = 200;
 const OPUS_DELAY_MS = 6.5;
+const FEC_BUFFER_MS = 60; // A lost frame's copy is in the next packet, which must have come when the frame is due.
+const FEC_HOLD_MS = 30_000; // after the last loss
 const SILENT_TICKS = 5; // of STATS_MS; the server sends a packet every 20 ms, even when it has nothing to say
 const PROBE_TIMEOUT_MS = 4000;
 const HANG_UP_TIMEOUT_MS = 1000;
@@ -115,15 +117,19 @@ function nodeOf(stream, context, signal) {
   }
 }
 
-/** How long audio now waits between arriving and being played. */
+/** How long audio now waits between arriving and being played. While packets are being lost, this lengthens the wait. */
 function watchDelay(receiver, signal) {
   const delay = { ms: 40 };
-  let last = { jitterBufferDelay: 0, jitterBufferEmittedCount: 0 };
+  let last = { jitterBufferDelay: 0, jitterBufferEmittedCount: 0, packetsLost: 0 };
+  let lostAtMs = -Infinity;
   const timer = setInterval(async () => {
     const stats = await statsOf(receiver);
     const emitted = stats?.jitterBufferEmittedCount - last.jitterBufferEmittedCount;
     if (!(emitted > 0)) return;
     delay.ms = (1000 * (stats.jitterBufferDelay - last.jitterBufferDelay)) / emitted + OPUS_DELAY_MS;
+    if (stats.packetsLost > last.packetsLost) lostAtMs = performance.now();
+    const targetMs = performance.now() - lostAtMs < FEC_HOLD_MS ? FEC_BUFFER_MS : null;
+    if (receiver.jitterBufferTarget !== targetMs) receiver.jitterBufferTarget = targetMs;
     last = stats;
   }, STATS_MS);
   signal.addEventListener("abort", () => clearInterval(timer));

@@ -53,7 +53,8 @@ class SmallInternet:
             "link set near up master edge",
             "link set far up master core",
         )
-        switch, quiet = self.folder / "switch", {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+        switch, quiet = self.folder / "switch", {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        quiet["stdin"] = subprocess.PIPE  # Both programs end when their input does.
         self._backbone.start(program("vde_switch"), "--hub", "--tap", "near", "--sock", str(switch), **quiet)
         _wait_for("vde_switch", (switch / "ctl").exists)
         self._backbone.start(program("wirefilter"), "-v", f"{switch}:tap://far", "-d", f"{round_trip_ms / 2}", **quiet)
