@@ -2,15 +2,17 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 import pytest_asyncio
-from playwright.async_api import async_playwright
 
 from tests.conftest import ROOT
-from voxwire.tools.measure.chromium import find_chromium
+from voxwire.base.errors import SetupError
+from voxwire.tools.network.browser import callers_browser
+from voxwire.tools.network.hosts import check_namespaces
 from voxwire.tools.network.internet import FORWARDED_UDP_PORTS, SERVER_PUBLIC, TURN_ADDRESS, small_internet
 
 pytestmark = [
@@ -33,22 +35,18 @@ PORTS = {name: 8000 + index for index, name in enumerate(SERVERS)}
 
 # Resolves to how the call went. With `giveUpMs`, a call that has not connected by then has failed.
 CALL = """async ({ key, giveUpMs }) => {
-  let peer;
-  window.RTCPeerConnection = class extends RTCPeerConnection {
-    constructor(settings) { super(settings); peer = this; }
-  };
   const { connect } = await import("/voxwire.js");
   const issued = await fetch("/v1/tokens", { method: "POST", headers: { Authorization: `Bearer ${key}` } });
   const connecting = connect({ transport: "webrtc", token: (await issued.json()).token });
   if (giveUpMs) {
     connecting.catch(() => {});
-    while (!peer?.remoteDescription) await new Promise((resolve) => setTimeout(resolve, 20));
+    while (!peers[0]?.remoteDescription) await new Promise((resolve) => setTimeout(resolve, 20));
     await new Promise((resolve) => setTimeout(resolve, giveUpMs));
-    return peer.iceConnectionState;
+    return peers[0].iceConnectionState;
   }
   const client = await connecting;
   const { reason } = await client.speak("TONE TONE TONE").done;
-  const report = await peer.getStats();
+  const report = await peers[0].getStats();
   const of = (type) => [...report.values()].find((stats) => stats.type === type);
   const pair = report.get(of("transport").selectedCandidatePairId);
   const [local, remote] = [report.get(pair.localCandidateId), report.get(pair.remoteCandidateId)];
@@ -56,9 +54,32 @@ CALL = """async ({ key, giveUpMs }) => {
   return { reason, local, remote, audio: of("inbound-rtp") };
 }"""
 
+DIAL = """async (key) => {
+  const { connect } = await import("/voxwire.js");
+  const issued = await fetch("/v1/tokens", { method: "POST", headers: { Authorization: `Bearer ${key}` } });
+  window.client = await connect({ transport: "webrtc", token: (await issued.json()).token });
+}"""
+# Chromium discards the copy of each frame that has arrived itself. A few more may be waiting in its buffer.
+SPEAK_UNTIL_FEC_IS_PLAYED = """async () => {
+  const [receiver] = peers[0].getReceivers();
+  client.speak("TONE 0 ".repeat(100));
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, 100));
+    const audio = [...(await receiver.getStats()).values()].find((stats) => stats.type === "inbound-rtp");
+    const played = audio?.fecPacketsReceived - audio?.fecPacketsDiscarded;
+    if (played > 8 && receiver.jitterBufferTarget) return receiver.jitterBufferTarget;
+  }
+}"""
+
 
 @pytest.fixture(scope="module")
 def internet():
+    try:
+        check_namespaces()
+    except SetupError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
     with small_internet() as internet:
         internet.start_turn(SECRET)
         settings = [
@@ -72,12 +93,8 @@ def internet():
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def chromium(internet):
-    async with async_playwright() as playwright:
-        path = find_chromium() or playwright.chromium.executable_path
-        launcher = internet.caller.launcher(path, internet.folder)
-        browser = await playwright.chromium.launch(executable_path=launcher, args=["--no-proxy-server"])
-        yield await browser.new_context()
-        await browser.close()
+    async with callers_browser(internet) as browser:
+        yield browser
 
 
 async def call(chromium, server, give_up_ms=None):
@@ -119,3 +136,14 @@ async def test_turn_over_tcp_reaches_a_caller_who_has_no_udp(internet, chromium)
     internet.set_callers_router(blocks_udp=True)
     local, _ = await call(chromium, "turn")
     assert local["relayProtocol"] == "tcp"
+
+
+async def test_chromium_plays_the_copy_of_a_lost_frame_and_lengthens_its_buffer_for_it(internet, chromium):
+    internet.set_callers_router()
+    async with await chromium.new_page() as page:
+        await page.goto(f"http://{SERVER_PUBLIC}:{PORTS['forwarded']}/health")
+        await page.evaluate(DIAL, KEY)
+        assert await page.evaluate("peers[0].getReceivers()[0].jitterBufferTarget") is None
+        internet.set_callers_router(loss_percent=20)
+        async with asyncio.timeout(60):
+            assert await page.evaluate(SPEAK_UNTIL_FEC_IS_PLAYED) == 60

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import time
+from functools import partial
 
 import pytest
 
@@ -62,8 +63,12 @@ async def test_a_call_that_cannot_send_is_ended_with_an_error_and_the_others_go_
 
 
 async def test_every_call_gets_each_frame_once_and_a_long_stall_is_skipped():
+    def note(frames, number):
+        yield
+        frames.append(number)
+
     pacer, calls = Pacer(), [[] for _ in range(20)]
-    senders = [frames.append for frames in calls]
+    senders = [partial(note, frames) for frames in calls]
     for sender in senders:
         pacer.add(sender)
     await eventually(lambda: all(calls))

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, cast
 
 import av
 import numpy as np
+from av.audio.plane import AudioPlane
 from numpy.typing import NDArray
 
 from voxwire.audio.filters import frame_of
@@ -87,7 +88,15 @@ class PacketEncoder:
 
     def encode(self, pcm: bytes) -> bytes:
         """Encode one frame of 20 ms. A short one is filled with silence."""
-        return b"".join(self.packets(whole_frames(pcm, self._sample_rate)))
+        frame, plane = self._reused_frame
+        plane.update(whole_frames(pcm, self._sample_rate))
+        return b"".join(map(bytes, self._context.encode(frame)))
+
+    @functools.cached_property
+    def _reused_frame(self) -> tuple[av.AudioFrame, AudioPlane]:
+        frame = av.AudioFrame("s16", "mono", frame_samples(self._sample_rate))
+        frame.sample_rate = self._sample_rate
+        return frame, frame.planes[0]
 
 
 def whole_frames(pcm: bytes, sample_rate: int) -> bytes:

@@ -3,8 +3,9 @@
     python -m voxwire.tools.measure.lossy_calls record FOLDER
     python -m voxwire.tools.measure.lossy_calls score FOLDER
 
-`record` wants an idle Linux machine. Chromium calls a Piper server through two NATs with voxwire.js, and records what its
-jitter buffer plays. Every link gets the same audio, from the server's cache. `score` has Whisper transcribe the recordings.
+`record` wants an idle Linux machine. Chromium calls a Piper server through two NATs with voxwire.js, and records what
+its jitter buffer plays. Every link gets the same audio, from the server's cache. `score` has Whisper transcribe the
+recordings, and keeps the transcripts beside them.
 """
 
 import argparse
@@ -82,7 +83,8 @@ _RECORD = """async ({ texts, calls, asksForFec }) => {
   const stats = await Promise.all(peers.map(async (peer) => {
     const report = await peer.getStats();
     const of = (type) => [...report.values()].find((stats) => stats.type === type);
-    return { ...of("inbound-rtp"), roundTripS: report.get(of("transport").selectedCandidatePairId).currentRoundTripTime };
+    const pair = report.get(of("transport").selectedCandidatePairId);
+    return { ...of("inbound-rtp"), roundTripS: pair.currentRoundTripTime };
   }));
   await Promise.all(clients.map((client) => client.close()));
   const inBase64 = async (blob) => new Promise((resolve) => {

@@ -23,6 +23,7 @@ _PACKAGES = {
     "wirefilter": "vde-wirefilter",
     **dict.fromkeys(("unshare", "nsenter", "setpriv"), "util-linux"),
 }
+_NEW_USER = "--user", "--map-root-user"
 _STOP_TIMEOUT_S = 10
 
 
@@ -33,6 +34,20 @@ def program(name: str) -> str:
     raise SetupError(f"the test network needs the program {name}; Debian has it in {_PACKAGES.get(name, name)}")
 
 
+def check_namespaces() -> None:
+    """Raise if this user may not make namespaces, as in most containers."""
+    done = subprocess.run([program("unshare"), *_NEW_USER, "--net", "true"], capture_output=True, text=True)
+    if done.returncode:
+        raise _refused(done.stderr)
+
+
+def _refused(cause: str) -> SetupError:
+    return SetupError(
+        f"cannot make a network namespace: {cause.strip()}. "
+        "On Ubuntu, allow it with: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+    )
+
+
 class NetworkHost:
     """One network namespace. It starts with only a loopback interface, and lasts until `stack` is closed."""
 
@@ -41,14 +56,11 @@ class NetworkHost:
         self._stack = stack
         hold = ["--net", "sh", "-c", "echo && exec cat"]  # `cat` ends when this process does
         unshare = program("unshare")
-        command = beside.command(unshare, *hold) if beside else [unshare, "--user", "--map-root-user", *hold]
+        command = beside.command(unshare, *hold) if beside else [unshare, *_NEW_USER, *hold]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         holder = stack.enter_context(_running(command, **pipes))
         if not (holder.stdout and holder.stdout.readline()):
-            raise SetupError(
-                f"cannot make a network namespace: {holder.communicate()[1].strip()}. "
-                "On Ubuntu, allow it with: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
-            )
+            raise _refused(holder.communicate()[1])
         self.pid = holder.pid
         self.ip("link set lo up")
 

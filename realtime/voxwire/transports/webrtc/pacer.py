@@ -1,12 +1,14 @@
 """Keeps the time for calls' audio, which must leave a frame every 20 ms.
 
 Waking the event loop with cold caches costs more than sending a packet does, so several calls share each wake-up.
+For the same reason, they go through the stages of a frame together.
 Their microphones share another, which comes just in time for a voice to stop the next frame.
 """
 
 import asyncio
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from voxwire.audio.pcm import FRAME_MS
 
@@ -15,7 +17,8 @@ _CALLS_PER_BEAT = 8  # more would hold the event loop for over 2 ms at a time
 _MAX_CATCH_UP_S = 0.2  # a longer burst would only swell the peers' buffers
 _LISTEN_AHEAD_S = 0.007  # enough to decode, gather a batch and look for a voice
 
-SendFrame = Callable[[int], None]  # It gets the frame's number, which jumps after a stall. It must not raise.
+# It gets the frame's number, which jumps after a stall, and yields between the stages of its work. It must not raise.
+SendFrame = Callable[[int], Iterator[None]]
 
 
 class Pacer:
@@ -55,8 +58,8 @@ class _Beat:
             self.timer = self._loop.call_later(max(0.0, -self._late_s() - _LISTEN_AHEAD_S), self._listen)
         else:
             self._plan_tick()
-        for send_frame in tuple(self.senders):
-            send_frame(frame)
+        for _ in itertools.zip_longest(*(send_frame(frame) for send_frame in self.senders)):
+            pass
 
     def _listen(self) -> None:
         self._plan_tick()

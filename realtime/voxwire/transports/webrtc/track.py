@@ -1,7 +1,7 @@
 """Sends a call's audio as an Opus track."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from voxwire.audio.codecs import PacketEncoder
 from voxwire.audio.pcm import BYTES_PER_SAMPLE, frame_samples
@@ -42,18 +42,17 @@ class SpeechTrack:
         self._is_stopped = True
         self._pacer.discard(self._send_frame)
 
-    def _send_frame(self, number: int) -> None:
+    def _send_frame(self, number: int) -> Iterator[None]:
         try:
-            self._writer.write(self._next_payload(), number * _FRAME_SAMPLES)
+            pcm = self._next_frame() if self._frames >= _LEAD_IN_FRAMES else b""
+            self._frames += 1
+            self._silent_frames = 0 if pcm else self._silent_frames + 1
+            yield
+            if self._silent_frames <= _SETTLING_FRAMES:
+                self._payload = self._encoder.encode(pcm or _SILENCE)
+            yield
+            self._writer.write(self._payload, number * _FRAME_SAMPLES)
         except Exception:  # Other calls are waiting for the same beat.
             _log.exception("sending a call's audio failed")
             self.stop()
             self._on_failure()
-
-    def _next_payload(self) -> bytes:
-        pcm = self._next_frame() if self._frames >= _LEAD_IN_FRAMES else b""
-        self._frames += 1
-        self._silent_frames = 0 if pcm else self._silent_frames + 1
-        if self._silent_frames <= _SETTLING_FRAMES:
-            self._payload = self._encoder.encode(pcm or _SILENCE)
-        return self._payload
