@@ -10,7 +10,7 @@ import pytest
 from tests.serving import eventually
 from tests.transports.test_webrtc import loud, until
 from voxwire.tools.bench.call import CallClient, calling
-from voxwire.transports.webrtc.pacer import Pacer
+from voxwire.transports.webrtc.pacer import CallPacer
 from voxwire.transports.webrtc.rtp import RtpWriter
 
 
@@ -67,7 +67,7 @@ async def test_every_call_gets_each_frame_once_and_a_long_stall_is_skipped():
         yield
         frames.append(number)
 
-    pacer, calls = Pacer(), [[] for _ in range(20)]
+    pacer, calls = CallPacer(), [[] for _ in range(20)]
     senders = [partial(note, frames) for frames in calls]
     for sender in senders:
         pacer.add(sender)

@@ -1,15 +1,13 @@
 """Runs Chromium on the caller's host of a small internet. It needs Playwright, from the `dev` extra."""
 
 import contextlib
-import os
-import shutil
 from collections.abc import AsyncIterator
 
 from playwright.async_api import BrowserContext, async_playwright
 
+from voxwire.tools.measure.chromium import find_chromium
 from voxwire.tools.network.internet import SmallInternet
 
-_NAMES = "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"
 _FLAGS = ["--no-proxy-server", "--disable-background-networking", "--autoplay-policy=no-user-gesture-required"]
 # voxwire.js keeps its peer connections to itself, and their statistics are wanted here.
 _KEEP_PEERS = """window.peers = [];
@@ -20,10 +18,9 @@ window.RTCPeerConnection = class extends RTCPeerConnection {
 
 @contextlib.asynccontextmanager
 async def callers_browser(internet: SmallInternet) -> AsyncIterator[BrowserContext]:
-    """Use $CHROMIUM, one on PATH, or Playwright's own. Each page lists its peer connections in `peers`."""
-    names = filter(None, (os.environ.get("CHROMIUM"), *_NAMES))
+    """Each page lists its peer connections in `peers`."""
     async with async_playwright() as playwright:
-        path = next(filter(None, map(shutil.which, names)), playwright.chromium.executable_path)
+        path = find_chromium() or playwright.chromium.executable_path
         launcher = internet.caller.launcher(path, internet.folder)
         async with await playwright.chromium.launch(executable_path=launcher, args=_FLAGS) as browser:
             context = await browser.new_context()

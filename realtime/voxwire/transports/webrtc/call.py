@@ -29,7 +29,7 @@ from voxwire.session.service import Service
 from voxwire.transports.webrtc.ice import Sockets
 from voxwire.transports.webrtc.ice_servers import ice_servers
 from voxwire.transports.webrtc.offer import Offer
-from voxwire.transports.webrtc.pacer import Pacer
+from voxwire.transports.webrtc.pacer import CallPacer
 from voxwire.transports.webrtc.receiver import MICROPHONE_RATE, MicrophoneReceiver
 from voxwire.transports.webrtc.rtp import when_connected
 from voxwire.transports.webrtc.sctp import guard_data_channels
@@ -79,7 +79,7 @@ class Call:
         dialect: Dialect,
         config: WebRtcConfig,
         sockets: Sockets,
-        pacer: Pacer,
+        pacer: CallPacer,
         on_end: Callable[[], object],
     ) -> None:
         self._config, self._sockets, self._on_end = config, sockets, on_end

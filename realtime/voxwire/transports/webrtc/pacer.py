@@ -21,7 +21,7 @@ _LISTEN_AHEAD_S = 0.007  # enough to decode, gather a batch and look for a voice
 SendFrame = Callable[[int], Iterator[None]]
 
 
-class Pacer:
+class CallPacer:
     """One for each server."""
 
     def __init__(self) -> None:

@@ -24,7 +24,7 @@ from voxwire.transports.webrtc.call import Call, Dialect
 from voxwire.transports.webrtc.ice import Sockets, addresses_for, check_bindable, interface_addresses, is_loopback
 from voxwire.transports.webrtc.ice_servers import check_credentials, ice_servers, link_headers
 from voxwire.transports.webrtc.offer import Offer
-from voxwire.transports.webrtc.pacer import Pacer
+from voxwire.transports.webrtc.pacer import CallPacer
 from voxwire.transports.websocket import converse
 
 _PATH = "/v1/webrtc"
@@ -62,7 +62,7 @@ class Signalling:
         self._ports = range(config.udp_ports[0], config.udp_ports[1] + 1) if config.udp_ports else [0]
         self.calls: dict[str, Call] = {}
         self._offers: dict[str, Offer] = {}  # of the calls
-        self._dialect, self._pacer = dialect, Pacer()
+        self._dialect, self._pacer = dialect, CallPacer()
         self._room, self._id_prefix = Pool(config.max_calls, keys, "calls are open"), prefix
         self.routes: list[BaseRoute] = [
             DescribedRoute(self._offer, _OFFER),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from voxwire.audio.codecs import PacketEncoder
 from voxwire.audio.pcm import BYTES_PER_SAMPLE, frame_samples
-from voxwire.transports.webrtc.pacer import Pacer
+from voxwire.transports.webrtc.pacer import CallPacer
 from voxwire.transports.webrtc.rtp import RtpWriter
 
 _log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ _FEC_OPTIONS = {"fec": "1", "packet_loss": "10", "compression_level": "1"}
 class SpeechTrack:
     """Sends a packet every 20 ms from `start` to `stop`, with silence in the gaps."""
 
-    def __init__(self, next_frame: Callable[[], bytes], pacer: Pacer, on_failure: Callable[[], None]) -> None:
+    def __init__(self, next_frame: Callable[[], bytes], pacer: CallPacer, on_failure: Callable[[], None]) -> None:
         """`next_frame` is asked at the last moment, so nothing queues here. It may give less than a frame, or none."""
         self._next_frame, self._pacer, self._on_failure = next_frame, pacer, on_failure
         self._is_stopped = False
