@@ -174,9 +174,9 @@ async def test_livekit_is_told_of_errors(backend):
         async with clients.livekit_cartesia(url, api_key="wrong") as client:
             with pytest.raises(APIStatusError, match="401"):
                 await client.speak(["Hello."])
-        for refused in ({"api_key": "wrong"}, {"voice_id": "nobody"}):
+        for refused, status in (({"api_key": "wrong"}, "401"), ({"voice_id": "nobody"}, "1008")):
             async with clients.livekit_elevenlabs(url, **refused) as client:
-                with pytest.raises(APIStatusError, match="1008"):
+                with pytest.raises(APIStatusError, match=status):
                     await asyncio.wait_for(client.speak(["Hello."]), 20)
         async with clients.livekit_elevenlabs(url, voice_id="other") as client:
             assert [voice.id for voice in await client.tts.list_voices()] == ["default", "other"]

@@ -16,4 +16,4 @@ class ErrorForm(NamedTuple):
     response: Callable[[RequestError, int, Scope], tuple[int, JsonObject]]  # given the usual status, its own and a body
     event: Callable[[RequestError, Scope], JsonObject]  # the last message of a socket
     close_code: Callable[[RequestError], int]
-    refuses_handshakes: bool  # If so, a socket that is not admitted gets an HTTP error.
+    refuses_handshake: Callable[[Scope], bool]  # If so, a socket that is not admitted gets an HTTP error.

@@ -133,7 +133,7 @@ async def forbid(error: RequestError, scope: Scope, receive: Receive, send: Send
 async def turn_away(socket: WebSocket, error: RequestError) -> None:
     """Refuse a socket that has not been accepted, in the way that its clients can read."""
     form, extensions = socket.scope.get("error_form"), socket.scope.get("extensions") or ()
-    if form and form.refuses_handshakes and "websocket.http.response" in extensions:
+    if form and form.refuses_handshake(socket.scope) and "websocket.http.response" in extensions:
         await socket.send_denial_response(error_response(error))
     else:
         await socket.accept()  # A browser cannot read why a handshake failed.

@@ -80,5 +80,9 @@ def _response(error: RequestError, status: int, scope: Scope) -> tuple[int, Json
 
 
 ERRORS = ErrorForm(
-    "{error_code, title, message, error, request_id}", _response, error_message, close_code, refuses_handshakes=True
+    "{error_code, title, message, error, request_id}",
+    _response,
+    error_message,
+    close_code,
+    refuses_handshake=lambda _: True,
 )

@@ -1,5 +1,6 @@
 """Words errors as ElevenLabs does."""
 
+from starlette.datastructures import Headers
 from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import Scope
 
@@ -36,10 +37,15 @@ def _response(error: RequestError, status: int, scope: Scope) -> tuple[int, Json
     return 404 if error.code == "unknown_voice" else status, {"detail": detail}
 
 
+def _refuses_handshake(scope: Scope) -> bool:
+    """Pipecat shows a failed handshake, but no error message. The SDK and browsers show only the message."""
+    return scope["path"].endswith("/multi-stream-input") and bool(Headers(scope=scope).get("xi-api-key", "").strip())
+
+
 ERRORS = ErrorForm(
     "{detail: {status, code, message, request_id}}, or with status 422 {detail: [{loc, msg, type}]}",
     _response,
     lambda error, _: error_message(error),
     _close_code,
-    refuses_handshakes=False,
+    _refuses_handshake,
 )
