@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from voxwire.audio.streams import StreamFormat, bit_rates
 from voxwire.base.bounded_json import JsonObject
 from voxwire.base.errors import RequestError
-from voxwire.dialects.hosted.api import LanguageName, Lenient, Name, WholeText, Wishes
+from voxwire.dialects.hosted.api import HostedFields, LanguageName, Name, WholeText, Wishes
 from voxwire.session.commands import SampleRate, Speed
 
 _ENCODINGS: dict[str, StreamFormat] = {
@@ -19,7 +19,7 @@ _ENCODINGS: dict[str, StreamFormat] = {
 _SPEEDS = {"slow": 0.85, "normal": 1.0, "fast": 1.2}
 
 
-class CartesiaVoice(Lenient):
+class CartesiaVoice(HostedFields):
     id: Name
     mode: Literal["id"] = "id"
 
@@ -31,19 +31,19 @@ class CartesiaVoice(Lenient):
         return fields
 
 
-class CartesiaFormat(Lenient):
+class CartesiaFormat(HostedFields):
     container: Literal["raw", "wav", "mp3"] = "raw"
     encoding: Literal["pcm_s16le", "pcm_f32le", "pcm_mulaw", "pcm_alaw"] = "pcm_s16le"
     sample_rate: SampleRate
     bit_rate: int | None = None
 
 
-class CartesiaGeneration(Lenient):
+class CartesiaGeneration(HostedFields):
     speed: Speed | None = None
     volume: float = Field(1.0, ge=0.5, le=2)
 
 
-class CartesiaInput(Lenient):
+class CartesiaInput(HostedFields):
     """What a socket's message does to its context."""
 
     transcript: str = ""
@@ -52,7 +52,7 @@ class CartesiaInput(Lenient):
     cancel: bool = False
 
 
-class CartesiaSettings(Lenient):
+class CartesiaSettings(HostedFields):
     """How to speak. On a socket, a context's first message sets this for the whole context."""
 
     voice: CartesiaVoice
@@ -105,7 +105,7 @@ class CartesiaSpeech(CartesiaSettings):
     context_id: Name | None = None
 
 
-class CartesiaVoiceQuery(Lenient):
+class CartesiaVoiceQuery(HostedFields):
     limit: int | None = Field(None, ge=1)
     starting_after: str | None = None
     ending_before: str | None = None

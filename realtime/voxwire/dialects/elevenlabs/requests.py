@@ -11,7 +11,7 @@ from voxwire.audio.streams import StreamFormat
 from voxwire.base.bounded_json import JsonObject
 from voxwire.base.errors import RequestError, quoted
 from voxwire.base.validation import parse
-from voxwire.dialects.hosted.api import LanguageName, Lenient, Name, WholeText, Wishes
+from voxwire.dialects.hosted.api import HostedFields, LanguageName, Name, WholeText, Wishes
 from voxwire.session.commands import Seed, Speak, Speed
 
 KEY_FIELDS = "xi_api_key", "xi-api-key", "authorization"
@@ -30,11 +30,11 @@ _NORMALIZE = {"auto": None, "on": True, "off": False}
 _PARAM = "output_format"
 
 
-class ElevenLabsVoiceSettings(Lenient):
+class ElevenLabsVoiceSettings(HostedFields):
     speed: Speed = 1.0
 
 
-class ElevenLabsSettings(Lenient):
+class ElevenLabsSettings(HostedFields):
     """The settings that an HTTP request has in its body, and a socket in its URL."""
 
     model_id: Name | None = None
@@ -48,7 +48,7 @@ class ElevenLabsSpeech(ElevenLabsSettings):
     voice_settings: ElevenLabsVoiceSettings = ElevenLabsVoiceSettings()
 
 
-class ElevenLabsQuery(Lenient):
+class ElevenLabsQuery(HostedFields):
     output_format: str = "mp3_44100_128"
     enable_logging: bool = True  # No text is kept either way, unless the operator sets `log.text`.
 
@@ -65,7 +65,7 @@ class ElevenLabsSocketQuery(ElevenLabsQuery, ElevenLabsSettings):
             yield "enable_ssml_parsing=false"
 
 
-class ElevenLabsMessage(Lenient):
+class ElevenLabsMessage(HostedFields):
     """Any message on either socket."""
 
     text: str | None = None

@@ -35,7 +35,7 @@ def _not_blank(text: str) -> str:
 WholeText = Annotated[str, AfterValidator(_not_blank)]
 
 
-class Lenient(BaseModel):
+class HostedFields(BaseModel):
     """A request that declares only the fields that are honoured. It keeps the others, so that they can be named."""
 
     model_config = ConfigDict(extra="allow", strict=True, frozen=True, allow_inf_nan=False, protected_namespaces=())
@@ -49,7 +49,7 @@ class Lenient(BaseModel):
         """Name the fields that were set and are not declared, nested ones as `outer.inner`."""
         yield from (name for name, value in (self.model_extra or {}).items() if value not in ([], {}, ""))
         for name in type(self).model_fields:
-            if isinstance(inner := getattr(self, name), Lenient):
+            if isinstance(inner := getattr(self, name), HostedFields):
                 yield from (f"{name}.{inner_name}" for inner_name in inner.ignored())
 
 
