@@ -28,7 +28,7 @@ from tests.hosted import clients
 from tests.hosted.clients import CARTESIA_VOICE, ELEVENLABS_VOICE, RATE, RAW
 from tests.integrations.test_pipecat import audio, of, reply
 from tests.production.callers import ONE
-from tests.serving import eventually, served, serving
+from tests.serving import eventually, served, serving, wire
 
 STREAMING = [
     clients.cartesia_sdk,
@@ -99,6 +99,7 @@ async def behind_tls(url, tls):
 
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(tls.files["certificate"], tls.files["private_key"])
+    context.num_tickets = 0  # as on the server's own TLS
     with contextlib.closing(await asyncio.start_server(relay, "127.0.0.1", 0, ssl=context)) as front:
         yield f"https://127.0.0.1:{front.sockets[0].getsockname()[1]}"
 
@@ -223,6 +224,11 @@ async def test_the_elevenlabs_sdk_over_http(backend):
         with pytest.raises(ApiError) as raised:
             await speech.convert_with_timestamps("nobody", text="Hello.")
         assert (raised.value.status_code, raised.value.body["detail"]["status"]) == (404, "voice_not_found")
+
+
+async def test_tls_sends_no_ticket_on_which_the_sdks_handshake_could_hang(backend, tls):
+    async with serving(backend, tls=tls.files) as url, wire(url) as client:
+        assert not client.socket.transport.get_extra_info("ssl_object").session.has_ticket
 
 
 async def test_the_elevenlabs_sdk_raises_what_its_socket_was_refused_for(backend, tls):

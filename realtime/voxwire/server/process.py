@@ -5,8 +5,9 @@ import contextlib
 import faulthandler
 import logging
 import signal
+import ssl
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any, NoReturn
 
 import uvicorn
@@ -66,6 +67,7 @@ class Server:
                 log_level="warning",
                 server_header=False,
                 timeout_graceful_shutdown=2,
+                ssl_context_factory=_without_tickets if tls else None,
                 **tls,
             )
         )
@@ -145,6 +147,13 @@ class Server:
             _log.info("Wyoming listens at %s", self.wyoming_url)
         _log.info("ready at %s: %s (%s), realtime: %s", self.url, model.model, model.description, pace)
         self.ready.set()
+
+
+def _without_tickets(_: uvicorn.Config, usual_context: Callable[[], ssl.SSLContext]) -> ssl.SSLContext:
+    """Send no TLS 1.3 tickets. The threaded `websockets` client can hang if one comes while it sends its request."""
+    context = usual_context()
+    context.num_tickets = 0
+    return context
 
 
 def _allow_many_sockets(max_connections: int) -> None:
