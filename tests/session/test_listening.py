@@ -402,7 +402,7 @@ def test_a_refused_listen_says_why_and_allows_no_frames(rig, kind, options, code
     assert cause in refusal["message"]
 
 
-@pytest.mark.parametrize("rate", [8000, 16000, 44100])
+@pytest.mark.parametrize("rate", [8000, 16000, 44100, 48000])
 def test_frames_of_any_length_give_the_same_windows(detector, rig, rate):
     chance = np.random.default_rng(0)
     audio = chance.integers(-9000, 9000, rate, "<i2").tobytes()

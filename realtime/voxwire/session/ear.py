@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from voxwire.audio.decimator import Decimator
 from voxwire.audio.pcm import BYTES_PER_SAMPLE, Samples, duration_s, from_s16le, joined, to_s16le
 from voxwire.audio.resampler import Resampler
 from voxwire.base.errors import RequestError
@@ -32,7 +33,7 @@ class Ear:
     ) -> None:
         self._worker, self._on_error = worker, on_error
         self._stream = VoiceStream(on_judged, self._on_failure)
-        self.sample_rate, self._resampler = sample_rate, Resampler(sample_rate, VOICE_RATE)
+        self.sample_rate, self._resampler = sample_rate, _resampler_from(sample_rate)
         self._pcm = b""  # less than a window; it may end in half a sample
         self._unwindowed: Samples = np.zeros(CONTEXT_SAMPLES, np.float32)
         self._heard_samples, self._dropped_s = 0, 0.0
@@ -50,7 +51,7 @@ class Ear:
         if sample_rate != self.sample_rate:
             self._resample()
             self._cut(self._resampler.flush())
-            self._pcm, self.sample_rate, self._resampler = b"", sample_rate, Resampler(sample_rate, VOICE_RATE)
+            self._pcm, self.sample_rate, self._resampler = b"", sample_rate, _resampler_from(sample_rate)
 
     def hear(self, pcm: bytes, now_s: float) -> bool:
         """Take a frame of s16le, and return whether there was room for it."""
@@ -113,3 +114,8 @@ class Ear:
         if not self._has_failed:
             self._on_error(RequestError("internal", "voice detection failed; see the server's log"))
         self._has_failed = True
+
+
+def _resampler_from(sample_rate: int) -> Decimator | Resampler:
+    factor, rest = divmod(sample_rate, VOICE_RATE)
+    return Decimator(factor) if factor > 1 and not rest else Resampler(sample_rate, VOICE_RATE)
