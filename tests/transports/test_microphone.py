@@ -17,10 +17,13 @@ from tests.session.rig import NoThrottle
 from voxwire.audio.codecs import PacketEncoder
 from voxwire.audio.pcm import first_sound_s, from_s16le, to_s16le
 from voxwire.audio.resampler import resample
+from voxwire.audio.wav import wav_bytes
 from voxwire.base.throttle import Allowance, Throttle
 from voxwire.client import SpeechError, connect
 from voxwire.recognition.voice_activity import VoiceDetector
 from voxwire.tools.bench.call import calling, decoded
+from voxwire.tools.measure.false_alarms import report
+from voxwire.tools.measure.sounds import phrases
 from voxwire.tools.measure.talker import TRANSPORTS, talking
 from voxwire.transports.webrtc.receiver import MicrophoneReceiver
 
@@ -125,6 +128,17 @@ def test_a_batch_is_judged_as_its_streams_are_alone(voice):
     speech, noise = together = chances(streams)
     np.testing.assert_allclose(together, [chances(stream[None])[0] for stream in streams], atol=1e-4)
     assert np.median(speech) > 0.9 > 0.3 > noise.max()
+
+
+def test_the_measure_of_false_alarms_tells_speech_from_noise(voice, tmp_path):
+    noise = np.random.default_rng(0).normal(0, 0.05, 48000)
+    for name, samples in {"speech": np.pad(voice, (48000, 0)), "noise": noise}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.wav").write_bytes(wav_bytes(to_s16le(samples), 48000))
+    assert phrases(tmp_path / "speech", 5)[0].size == approx(voice.size, abs=4800)
+    of_noise, of_speech, phrase = report(tmp_path / "speech", [tmp_path / "noise", tmp_path / "speech"])
+    assert (of_noise.endswith(" 0 cancels"), of_speech.endswith(" 0 cancels")) == (True, False)
+    assert phrase.startswith("speech: 2 of 2 phrases cancel")
 
 
 def test_the_detector_does_not_import_torch():

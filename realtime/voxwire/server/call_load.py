@@ -9,7 +9,8 @@ from voxwire.base.errors import RequestError
 from voxwire.base.threads import usable_cores
 
 _USUAL_SHARE, _MAX_SHARE = 0.036, 0.06  # of a core, for one call
-_MICROPHONE_SHARE = 0.012  # for its frames and for voice detection, on either transport
+# For one microphone on either transport: in all, and the part that is on the event loop and not the detector's thread.
+_MICROPHONE_SHARE, _MICROPHONE_LOOP_SHARE = 0.025, 0.012
 _MEASURE_S, _SMOOTHING = 0.5, 0.2
 
 
@@ -32,6 +33,7 @@ class CallLoad:
     def record(self, loop_share: float) -> float:
         """Learn from how busy the event loop has been. Return the share of a core that calls and microphones take."""
         if calls := self._count_calls():
+            loop_share = max(0.0, loop_share - self._count_microphones() * _MICROPHONE_LOOP_SHARE)
             # The loop has other work too, which is not to be blamed on a few calls.
             self._share += _SMOOTHING * (min(loop_share / calls, _MAX_SHARE) - self._share)
         return self._taken()
