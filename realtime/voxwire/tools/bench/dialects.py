@@ -16,7 +16,7 @@ from voxwire.audio.pcm import duration_s
 from voxwire.backends.upstream.dialects import base_url
 from voxwire.client import SpeechError
 from voxwire.tools.bench.measure import FIRST_PACKET_S, Measurement
-from voxwire.tools.bench.wordings import RATE, HostedWording, Reply, wyoming_reply, wyoming_request
+from voxwire.tools.bench.wordings import RATE, DialectReply, HostedWording, wyoming_reply, wyoming_request
 
 _TIMEOUT_S = 120  # for each reply
 
@@ -37,7 +37,7 @@ class HostedLine:
     async def cancel(self, id_: str) -> None:
         await self._send(self._wording.cancel(id_))
 
-    async def receive(self) -> Reply:
+    async def receive(self) -> DialectReply:
         return self._wording.read(json.loads(await self.socket.recv()))
 
     async def measure(self, text: str, max_audio_s: float | None) -> Measurement:
@@ -78,7 +78,7 @@ class WyomingLine:
     def __init__(self, reader: asyncio.StreamReader) -> None:
         self._reader, self.sample_rate = reader, RATE
 
-    async def receive(self) -> Reply:
+    async def receive(self) -> DialectReply:
         header = json.loads(await self._reader.readuntil(b"\n"))
         data = json.loads(await self._reader.readexactly(header.get("data_length") or 0) or "{}")
         data |= header.get("data") or {}

@@ -12,7 +12,7 @@ from voxwire.dialects.wyoming.framing import encode_event
 RATE = 48000  # the native protocol's default
 
 
-class Reply(NamedTuple):
+class DialectReply(NamedTuple):
     """What one message from the server says about a request."""
 
     id: str | None = None
@@ -40,10 +40,10 @@ class ElevenLabsWording:
     def cancel(self, id_: str) -> list[str]:
         return [self._close(id_)]
 
-    def read(self, message: dict[str, Any]) -> Reply:
+    def read(self, message: dict[str, Any]) -> DialectReply:
         error = SpeechError(message["error"], message["message"]) if "error" in message else None
         pcm = base64.b64decode(message.get("audio") or "")
-        return Reply(message.get("contextId"), pcm, bool(message.get("isFinal")), error)
+        return DialectReply(message.get("contextId"), pcm, bool(message.get("isFinal")), error)
 
     def _close(self, id_: str) -> str:
         return json.dumps({"context_id": id_, "close_context": True})
@@ -68,9 +68,9 @@ class CartesiaWording:
     def cancel(self, id_: str) -> list[str]:
         return [json.dumps({"context_id": id_, "cancel": True})]
 
-    def read(self, message: dict[str, Any]) -> Reply:
+    def read(self, message: dict[str, Any]) -> DialectReply:
         error = SpeechError(message["error_code"], message["message"]) if message["type"] == "error" else None
-        return Reply(message["context_id"], base64.b64decode(message.get("data", "")), message["done"], error)
+        return DialectReply(message["context_id"], base64.b64decode(message.get("data", "")), message["done"], error)
 
 
 HostedWording = ElevenLabsWording | CartesiaWording
@@ -81,11 +81,11 @@ SERVED_DIALECTS = *HOSTED, "wyoming"
 
 def wyoming_request(text: str, voice: str) -> bytes:
     """Return the events in which Home Assistant streams a text."""
-    start, said = {} if voice == "default" else {"voice": {"name": voice}}, {"text": text}
-    events = {"synthesize-start": start, "synthesize-chunk": said, "synthesize": start | said, "synthesize-stop": {}}
-    return b"".join(encode_event(type_, data) for type_, data in events.items())
+    start: JsonObject = {} if voice == "default" else {"voice": {"name": voice}}
+    events = {"synthesize-start": start, "synthesize-chunk": {"text": text}, "synthesize": start | {"text": text}}
+    return b"".join(encode_event(type_, data) for type_, data in events.items()) + encode_event("synthesize-stop")
 
 
-def wyoming_reply(type_: str, data: dict[str, Any], payload: bytes) -> Reply:
+def wyoming_reply(type_: str, data: dict[str, Any], payload: bytes) -> DialectReply:
     error = SpeechError(data.get("code") or "error", data["text"]) if type_ == "error" else None
-    return Reply(None, payload, type_ == "synthesize-stopped", error)
+    return DialectReply(None, payload, type_ == "synthesize-stopped", error)
