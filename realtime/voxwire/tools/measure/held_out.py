@@ -1,21 +1,34 @@
-"""Records the Kokoro voices that the sound network was never trained on, as folders for `measure.marks`.
+"""Makes the labelled recordings on which `measure.marks` scores the sources. The sound network has heard none of them.
 
-    python -m voxwire.tools.measure.held_out FOLDER [KOKORO_VOICES_DIR]
+    python -m voxwire.tools.measure.held_out kokoro FOLDER [--voices-dir DIR]
+    python -m voxwire.tools.measure.held_out people FOLDER LIBRISPEECH_DIR
 
-Each language gets a folder. The labels are Kokoro's own marks, so they are model-labelled.
+Kokoro gets a folder for each language, and its own marks are the labels. The people get the folders `tuning` and
+`unseen`, and `people.py` labels them. All the labels are model-labelled. Run it again to go on from where it stopped.
 """
 
+import argparse
 import json
-import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from voxwire.audio.pcm import to_s16le
+import av
+
+from voxwire.audio.filters import samples_of
+from voxwire.audio.pcm import Samples, to_s16le
 from voxwire.audio.wav import wav_bytes
 from voxwire.backends.kokoro.backend import KokoroBackend
 from voxwire.backends.kokoro.files import find_files
+from voxwire.base.errors import SetupError
+from voxwire.base.extras import require_extra
+from voxwire.marks.timing import TimedViseme
+from voxwire.tools.evaluation.lip_sync import TrueMarks
 from voxwire.tools.measure.marks import RATE, self_labelled
 from voxwire.tools.training.speech import HELD_OUT
 
+_TRANSCRIBER = "facebook/wav2vec2-base-960h"
+_READERS = 50  # in each set. By name, the first are for tuning, and the last are unseen.
+_LEAD_IN_S = 0.05  # The engine leaves about this much before a model's first word.
 # By the first letter of a voice's name.
 _LANGUAGES = {"a": "english", "b": "english", "e": "spanish", "h": "hindi", "z": "chinese"}
 _SENTENCES = {
@@ -46,18 +59,81 @@ _SENTENCES = {
 }
 
 
-def record(folder: Path, voices_dir: str | None) -> None:
+def record_kokoro(folder: Path, voices_dir: str | None) -> None:
     kokoro = KokoroBackend(find_files(None, voices_dir), threads=1)
     for voice in HELD_OUT:
         language = _LANGUAGES[voice[0]]
-        (folder / language).mkdir(parents=True, exist_ok=True)
         for index, text in enumerate(map(str.strip, _SENTENCES[language].splitlines())):
-            if (path := folder / language / f"{voice}-{index}.json").exists():
-                continue
-            _, samples, truth = self_labelled(kokoro, text, voice)
-            path.with_suffix(".wav").write_bytes(wav_bytes(to_s16le(samples), RATE))
-            path.write_text(json.dumps({"text": text, "word_starts": truth.word_starts_s, "visemes": truth.visemes}))
+            if not (path := folder / language / f"{voice}-{index}.json").exists():
+                _, samples, truth = self_labelled(kokoro, text, voice)
+                _save(path, text, samples, RATE, truth)
+
+
+def label_people(folder: Path, librispeech: Path) -> None:
+    """Label the first passage of some readers, from the .flac files of LibriSpeech's train-clean-100."""
+    require_extra("labels", "pocketsphinx", "transformers")
+    from voxwire.recognition.ctc import CtcRecognizer
+    from voxwire.tools.measure import people
+
+    firsts = dict[str, Path]()
+    for passage in sorted(librispeech.rglob("*.flac"), key=lambda passage: passage.name):
+        firsts.setdefault(passage.name.partition("-")[0], passage)
+    if not firsts:
+        raise SetupError(f"there is no .flac file under {librispeech}")
+    recognizer = CtcRecognizer(_TRANSCRIBER)
+    passages = list(firsts.values())
+    sets = dict.fromkeys(passages[:_READERS], "tuning") | dict.fromkeys(passages[_READERS:][-_READERS:], "unseen")
+    for passage, name in sets.items():
+        if (path := folder / name / f"{passage.stem}.json").exists():
+            continue
+        with av.open(passage) as file:
+            floats = av.AudioResampler("flt", "mono", people.RATE)
+            samples = samples_of([own for frame in (*file.decode(audio=0), None) for own in floats.resample(frame)])
+        text, spikes_s = people.transcribe(recognizer, samples)
+        try:
+            truth = people.align(text, samples)
+        except RuntimeError as error:
+            print(f"{passage.name} is left out: {error}", flush=True)
+            continue
+        cut_s = max(0.0, round(truth.word_starts_s[0] - _LEAD_IN_S, 2))
+        disputed = people.disputed_words(truth.word_starts_s, spikes_s)
+        _save(path, text, samples[round(cut_s * people.RATE) :], people.RATE, _earlier(truth, cut_s), disputed)
+
+
+def _earlier(truth: TrueMarks, by_s: float) -> TrueMarks:
+    kept = [timed for timed in truth.visemes if timed.end_s > by_s]
+    visemes = [TimedViseme(viseme, max(0.0, start_s - by_s), end_s - by_s) for viseme, start_s, end_s in kept]
+    return TrueMarks.of([start_s - by_s for start_s in truth.word_starts_s], visemes)
+
+
+def _save(
+    path: Path, text: str, samples: Samples, sample_rate: int, truth: TrueMarks, disputed: Sequence[int] = ()
+) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_suffix(".wav").write_bytes(wav_bytes(to_s16le(samples), sample_rate))
+    labels = {"text": text, "word_starts": truth.word_starts_s, "visemes": truth.visemes, "disputed": disputed}
+    path.write_text(json.dumps(labels))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "python -m voxwire.tools.measure.held_out", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    kinds = parser.add_subparsers(dest="kind", required=True)
+    kokoro, people = kinds.add_parser("kokoro"), kinds.add_parser("people")
+    for kind in (kokoro, people):
+        kind.add_argument("folder", type=Path, metavar="FOLDER")
+    kokoro.add_argument("--voices-dir", metavar="DIR", help="Kokoro's voices, if not from the hub")
+    people.add_argument("librispeech", type=Path, metavar="LIBRISPEECH_DIR", help="where train-clean-100 is unpacked")
+    arguments = parser.parse_args()
+    try:
+        if arguments.kind == "kokoro":
+            record_kokoro(arguments.folder, arguments.voices_dir)
+        else:
+            label_people(arguments.folder, arguments.librispeech)
+    except SetupError as error:
+        parser.error(str(error))
 
 
 if __name__ == "__main__":
-    record(Path(sys.argv[1]), sys.argv[2] if sys.argv[2:] else None)
+    main()

@@ -3,12 +3,14 @@
     python -m voxwire.tools.measure.marks FOLDER ...
 
 A folder holds recordings as NAME.wav, each with a NAME.json of its `text`, its `word_starts`, and its `visemes` as
-[viseme, start, end], in seconds. Each source hears them as VoxCPM2 would give them: 160 ms at a time, at 48 kHz.
+[viseme, start, end], in seconds. It may list the numbers of `disputed` words, whose labels are in doubt. Each source
+hears the recordings as VoxCPM2 would give them: 160 ms at a time, at 48 kHz.
 """
 
 import argparse
 import json
 from collections.abc import Iterable, Iterator
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +45,11 @@ def read_folder(folder: Path) -> Iterator[LabelledSpeech]:
         samples = reader.push(path.with_suffix(".wav").read_bytes())
         truth = TrueMarks.of(labels["word_starts"], [TimedViseme(*v) for v in labels["visemes"]])
         yield LabelledSpeech(labels["text"], resample(samples, reader.sample_rate, RATE), truth)
+
+
+def _is_undisputed(folder: Path) -> list[bool]:
+    labelled = (json.loads(path.read_bytes()) for path in sorted(folder.glob("*.json")))
+    return [word not in own.get("disputed", ()) for own in labelled for word in range(len(own["word_starts"]))]
 
 
 def self_labelled(backend: Backend[Any, Any], text: str, voice: str = "default") -> LabelledSpeech:
@@ -96,7 +103,11 @@ def main() -> None:
         runs.append(("aligned", aligned_source(CtcRecognizer(arguments.aligner)), 1.0))
     for folder in arguments.folders:
         speech = list(read_folder(folder))
-        rows = [score_source(source, speech, rtf).row(name) for name, source, rtf in runs]
+        is_undisputed, rows = _is_undisputed(folder), []
+        for name, source, rtf in runs:
+            rows.append((score := score_source(source, speech, rtf)).row(name))
+            if not all(is_undisputed):
+                rows.append(LipSyncScore(list(compress(score.word_errors_ms, is_undisputed))).row("  undisputed")[:5])
         for name, *cells in ([folder.name, *HEADER[1:]], *rows):
             print(f"{name:18}", *(f"{cell:>13}" for cell in cells))
 
