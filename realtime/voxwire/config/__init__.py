@@ -196,12 +196,13 @@ class LlamaConfig(Strict):
     timeout_s: float = Field(120.0, gt=0)
 
 
-class KokoroConfig(Strict):
-    voices_dir: str | None = Field(None, min_length=1)
-
-
 def _default_cache_dir() -> str:
     return str(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "voxwire")
+
+
+class KokoroConfig(Strict):
+    voices_dir: str | None = Field(None, min_length=1)
+    cache_dir: str = Field(default_factory=_default_cache_dir, min_length=1)
 
 
 class PiperSettings(Strict):

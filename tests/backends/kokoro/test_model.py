@@ -3,9 +3,10 @@
 import subprocess
 import sys
 import tarfile
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 
 from tests.backends.driving import audio_of, patches_of
@@ -15,7 +16,9 @@ from voxwire.audio.pcm import AUDIBLE_LEVEL, agreement_db, first_sound_s
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.catalog import load_backend
 from voxwire.backends.kokoro.files import PUBLISHED_VOICES, find_files
+from voxwire.backends.kokoro.saved import load_renderer
 from voxwire.base.errors import RequestError
+from voxwire.base.onnx_sessions import cpu_session
 from voxwire.config import Config
 from voxwire.text.segments import Segment
 
@@ -44,15 +47,19 @@ def kokoro(voices_dir):
     backend.shut_down()
 
 
-def test_a_mix_sounds_as_it_does_from_the_untouched_graph(kokoro, voices_dir):
+def test_a_mix_sounds_as_from_the_untouched_graph_and_the_same_from_the_cache(kokoro, voices_dir, monkeypatch):
     files = find_files(None, str(voices_dir))
     assert [file.stem for file in files.voices] == PUBLISHED_VOICES
     tokens = [files.read_vocabulary()[symbol] for symbol in "$ɡˈO.$"]
     sky, bella = (np.fromfile(voices_dir / f"af_{name}.bin", "<f4").reshape(-1, 1, 256)[3] for name in ("sky", "bella"))
     feed = {"input_ids": np.array([tokens]), "style": 0.75 * sky + 0.25 * bella, "speed": np.ones(1, np.float32)}
-    whole = onnxruntime.InferenceSession(files.graph).run(None, feed)[0].ravel()
+    whole = cpu_session(files.graph).run(None, feed)[0].ravel()
     voice = kokoro.prepare_voice(kokoro.capabilities.compose_voice("af_sky(3)+af_bella"))
-    assert agreement_db(whole, audio_of(kokoro, "Go.", voice)) > 60
+    assert agreement_db(whole, ours := audio_of(kokoro, "Go.", voice)) > 60
+    # A second start does not read the export.
+    checksum, cache_dir = kokoro.capabilities.origin.checksums["model.onnx"], Path(Config().kokoro.cache_dir)
+    monkeypatch.setattr(kokoro, "_renderer", load_renderer(Path("absent"), checksum, 1, cache_dir.expanduser()))
+    assert agreement_db(ours, audio_of(kokoro, "Go.", voice)) > 60
 
 
 def test_streams_take_turns_in_short_steps_and_do_not_change_each_other(kokoro):
@@ -131,6 +138,8 @@ def test_a_voice_whose_extra_is_missing_says_so(kokoro, monkeypatch):
 async def test_a_server_speaks_a_mix_at_once_and_refuses_a_bad_one(kokoro, monkeypatch, tmp_path):
     monkeypatch.setattr(kokoro, "shut_down", lambda: None)
     monkeypatch.setattr("voxwire.engine.warm_up._ENOUGH_S", 0.0)
+    brief = replace(kokoro.capabilities, sample_text="A, b.", compiles_when_first_run=False)
+    monkeypatch.setattr(kokoro, "capabilities", brief)  # for the warm-up
     text = "Yes, that is right."
     async with serving(kokoro, data_dir=str(tmp_path)) as url, wire(url) as socket:
         await socket.send("speak", id="bad", text=text, voice="bm_george(0)+af_sky")

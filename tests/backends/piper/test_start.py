@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from voxwire.backends.piper.graph_cache import Prepared, cached_graphs
+from voxwire.backends.piper.prepared import Prepared, cached_graphs
 from voxwire.tools.bench.process import running_server
 
 pytestmark = pytest.mark.computing(is_long=False)

@@ -1,5 +1,6 @@
 """Private. Kokoro, an 82M-parameter model with voices in eight languages, on the CPU."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from voxwire.backends.base import Backend
@@ -21,4 +22,5 @@ def load(config: "Config") -> Backend[Any, Any]:
     from voxwire.backends.kokoro.files import find_files
 
     threads = config.engine.threads or min(usable_cores(), _MAX_THREADS)
-    return KokoroBackend(find_files(config.checkpoint, config.kokoro.voices_dir), threads, config.engine.slots)
+    files = find_files(config.checkpoint, config.kokoro.voices_dir)
+    return KokoroBackend(files, threads, Path(config.kokoro.cache_dir).expanduser(), config.engine.slots)

@@ -5,16 +5,17 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 
 from voxwire.audio.pcm import NO_SAMPLES
 from voxwire.backends.base import Backend, Capabilities, Kind, Options, Patch, Voice, Work
 from voxwire.backends.hub import verified_origin
 from voxwire.backends.kokoro.clauses import cut_clauses, longest_clauses
 from voxwire.backends.kokoro.files import KokoroFiles
-from voxwire.backends.kokoro.graph import Export
 from voxwire.backends.kokoro.misaki import EXTRAS
 from voxwire.backends.kokoro.phonemes import FrontEnd, Transcript
-from voxwire.backends.kokoro.renderer import FRAME_S, SAMPLE_RATE, Renderer, Rendering
+from voxwire.backends.kokoro.renderer import FRAME_S, SAMPLE_RATE, Rendering
+from voxwire.backends.kokoro.saved import load_renderer
 from voxwire.backends.kokoro.splicer import Splicer
 from voxwire.backends.kokoro.styles import Blend, StyleTables
 from voxwire.base.errors import RequestError, SetupError
@@ -49,13 +50,13 @@ class KokoroStream:
 class KokoroBackend(Backend[Blend, KokoroStream]):
     """It has no random part, so the same text and voice always give the same audio."""
 
-    def __init__(self, files: KokoroFiles, threads: int, slots: int | None = None) -> None:
+    def __init__(self, files: KokoroFiles, threads: int, cache_dir: Path, slots: int | None = None) -> None:
         origin = verified_origin([files.graph, files.tokenizer, *files.voices])
         self._styles = StyleTables(files.voices)
         self._front_end = FrontEnd(files.read_vocabulary(), self._styles.languages.values())
         languages = self._usable_voices()
         self._default = next(iter(languages))
-        self._renderer = Renderer(Export(files.graph), threads)
+        self._renderer = load_renderer(files.graph, origin.checksums[files.graph.name], threads, cache_dir)
         self.capabilities = Capabilities(
             model="kokoro",
             description=f"Kokoro on cpu, {len(languages)} voice{'s' * (len(languages) > 1)}",

@@ -13,7 +13,7 @@ import numpy as np
 
 from voxwire.audio.pcm import Samples
 from voxwire.backends.kokoro.convolution import SpectralConvolution
-from voxwire.backends.kokoro.graph import Export
+from voxwire.backends.kokoro.graph import PartSource
 from voxwire.backends.kokoro.tiles import Tiler
 
 _TILE_POSITIONS = 1024
@@ -33,7 +33,7 @@ class Features(NamedTuple):
 
 
 class _SnakeLayer:
-    def __init__(self, export: Export, block: str, half: int, index: int) -> None:
+    def __init__(self, export: PartSource, block: str, half: int, index: int) -> None:
         norm, convolution = f"{block}/adain{half}.{index}/fc/Gemm", f"{block}/convs{half}.{index}/Conv"
         self._style_weights, self._style_bias = export.weight(norm, 1), export.weight(norm, 2)
         bend = 6 * index + 3 * (half - 1)  # The export numbers a block's products in order, three to a layer.
@@ -73,7 +73,7 @@ class _SnakeLayer:
 class ResidualBlock:
     """Three pairs of layers, each pair added to its own input."""
 
-    def __init__(self, export: Export, name: str) -> None:
+    def __init__(self, export: PartSource, name: str) -> None:
         self._pairs = [(_SnakeLayer(export, name, 1, index), _SnakeLayer(export, name, 2, index)) for index in range(3)]
         # Normalising removes any constant, so only the biases that reach the block's output count.
         self.bias: Samples = np.sum([second.bias for _, second in self._pairs], axis=0)

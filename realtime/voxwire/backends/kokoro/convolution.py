@@ -61,7 +61,7 @@ class SpectralConvolution:
 
 @cache
 def _products() -> Subgraph:
-    return Subgraph(onnx.parser.parse_model(_PRODUCTS), threads=1)
+    return Subgraph(onnx.parser.parse_model(_PRODUCTS).SerializeToString(), threads=1)
 
 
 def _transforms(block: int, taps: int) -> tuple[Samples, Samples, Samples]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -18,13 +18,24 @@ from voxwire.base.onnx_sessions import cpu_session
 class Subgraph:
     """A graph that is ready to run. Several threads may call it at once."""
 
-    def __init__(self, model: onnx.ModelProto, threads: int) -> None:
-        self._session = cpu_session(model.SerializeToString(), threads)
-        self._inputs = [value.name for value in model.graph.input]
+    def __init__(self, model: Path | bytes, threads: int, saved_path: Path | None = None) -> None:
+        """`saved_path` gets an optimised copy. A `model` that is a path must be such a copy."""
+        self._session = cpu_session(model, threads, optimizes=isinstance(model, bytes), saved_path=saved_path)
+        self._inputs = [value.name for value in self._session.get_inputs()]
 
     def __call__(self, *inputs: NDArray[Any]) -> list[Samples]:
         outputs: list[Samples] = self._session.run(None, dict(zip(self._inputs, inputs, strict=True)))
         return outputs
+
+
+class PartSource(Protocol):
+    """An `Export`, or what was saved of one."""
+
+    def weight(self, node_name: str, position: int) -> Samples: ...
+
+    def dilation(self, node_name: str) -> int: ...
+
+    def subgraph(self, inputs: Sequence[str], outputs: Sequence[str], threads: int) -> Subgraph: ...
 
 
 class Export:
@@ -51,13 +62,16 @@ class Export:
 
     def subgraph(self, inputs: Sequence[str], outputs: Sequence[str], threads: int) -> Subgraph:
         """Each name is an input of the whole graph, or a node that stands for its float32 output."""
+        return Subgraph(self._extracted(inputs, outputs), threads)
+
+    def _extracted(self, inputs: Sequence[str], outputs: Sequence[str]) -> bytes:
         graph = self._model.graph
         declared = {value.name for value in (*graph.input, *graph.output)}
         tensors = {name: name if name in declared else self._node(name).output[0] for name in (*inputs, *outputs)}
         for tensor in set(tensors.values()) - declared - {value.name for value in graph.value_info}:
             graph.value_info.append(helper.make_tensor_value_info(tensor, TensorProto.FLOAT, None))
         model = Extractor(self._model).extract_model(*([tensors[name] for name in end] for end in (inputs, outputs)))
-        return Subgraph(model, threads)
+        return model.SerializeToString()
 
     def _node(self, name: str) -> onnx.NodeProto:
         if name not in self._nodes:

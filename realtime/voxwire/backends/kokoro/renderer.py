@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from voxwire.audio.pcm import Samples
 from voxwire.backends.kokoro.blocks import Features, ResidualBlock
-from voxwire.backends.kokoro.graph import Export, Subgraph
+from voxwire.backends.kokoro.graph import PartSource, Subgraph
 from voxwire.backends.kokoro.tiles import Tiler
 
 SAMPLE_RATE = 24000
@@ -46,7 +46,7 @@ class _Level(NamedTuple):
 class Renderer:
     """Gives what the exported graph gives for the same tokens and style, to within rounding."""
 
-    def __init__(self, export: Export, threads: int) -> None:
+    def __init__(self, export: PartSource, threads: int) -> None:
         spread_for_prosody, spread_text = "/encoder/MatMul", "/encoder/MatMul_1"
         pitch, energy = f"{_DECODER}/Unsqueeze", f"{_DECODER}/Unsqueeze_1"
         source, spectrum = f"{_GENERATOR}/Pad", f"{_GENERATOR}/Concat_3"

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from voxwire.backends.hub import verified_origin
-from voxwire.backends.piper.graph_cache import Prepared, cached_graphs
 from voxwire.backends.piper.networks import Feed
 from voxwire.backends.piper.phonemes import Phonemizer
+from voxwire.backends.piper.prepared import Prepared, cached_graphs
 from voxwire.backends.piper.render import WholeRenderer, WindowedRenderer
 from voxwire.backends.piper.windows import WindowPlan, full_window_s
 

@@ -9,9 +9,9 @@ from onnx import TensorProto, helper
 
 from voxwire.audio.pcm import Samples, agreement_db
 from voxwire.backends.piper.encoder import faster
-from voxwire.backends.piper.graph_cache import Prepared
 from voxwire.backends.piper.networks import BLOCKED_DOMAIN, Feed, Network
 from voxwire.backends.piper.parts import make_noise_an_input, split
+from voxwire.backends.piper.prepared import Prepared
 from voxwire.backends.piper.render import (
     DECODER_FILE,
     ENCODER_FILE,

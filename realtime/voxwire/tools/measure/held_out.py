@@ -21,6 +21,7 @@ from voxwire.backends.kokoro.backend import KokoroBackend
 from voxwire.backends.kokoro.files import find_files
 from voxwire.base.errors import SetupError
 from voxwire.base.extras import require_extra
+from voxwire.config import Config
 from voxwire.marks.timing import TimedViseme
 from voxwire.tools.evaluation.lip_sync import TrueMarks
 from voxwire.tools.measure.marks import RATE, self_labelled
@@ -60,7 +61,7 @@ _SENTENCES = {
 
 
 def record_kokoro(folder: Path, voices_dir: str | None) -> None:
-    kokoro = KokoroBackend(find_files(None, voices_dir), threads=1)
+    kokoro = KokoroBackend(find_files(None, voices_dir), 1, Path(Config().kokoro.cache_dir).expanduser())
     for voice in HELD_OUT:
         language = _LANGUAGES[voice[0]]
         for index, text in enumerate(map(str.strip, _SENTENCES[language].splitlines())):
