@@ -112,7 +112,7 @@ def main() -> None:
         try:
             listener = stack.enter_context(socket.create_server((_HOST, flags.port)))
         except (OSError, OverflowError) as error:
-            sys.exit(f"Cannot use port {flags.port}: {error}. Choose another with --port.")
+            sys.exit(f"Cannot use port {flags.port}, so choose another with --port: {error}")
         flags.voxwire = flags.voxwire or stack.enter_context(local_voxwire(_VOXWIRE_PORT, flags.api_key))
         if hasattr(os, "nice"):
             os.nice(5)  # Speech that is being played needs the processor sooner than the rest of the answer does.

@@ -12,7 +12,7 @@ from pytest import approx
 from tests.doubles import FakeBackend
 from tests.examples.loading import example, importing_from, running
 from tests.examples.mock_chat import STORY, chat_server
-from tests.hearing import word_error_rate
+from tests.hearing import WHISPER, word_error_rate
 from tests.recordings import samples_in, wav
 from tests.serving import eventually, serving
 from tests.web.pages import in_browser
@@ -47,7 +47,7 @@ async def test_a_spoken_question_is_answered_and_a_second_interrupts(page, micro
     async with httpx.AsyncClient(trust_env=False, timeout=60) as http, running(chat_server(requests)) as chat_url:
         microphone(wav(np.pad(await spoken(FIRST), 16000), 16000))
         second = wav(await spoken(SECOND), 16000)
-        words = ["--whisper", "openai/whisper-tiny.en", "--chat-url", f"{chat_url}/v1", "--chat-model", "rambler"]
+        words = ["--whisper", WHISPER, "--chat-url", f"{chat_url}/v1", "--chat-model", "rambler"]
         with ThreadPoolExecutor(1) as thread:
             with importing_from("agent"):
                 app = agent.load_app(agent.parse_flags([*words, "--voxwire", url]), http, thread)
