@@ -23,7 +23,12 @@ from voxwire.tools.measure.chromium import launch_chromium
 
 expect.set_options(timeout=30_000)
 
-FLAGS = ["--use-fake-ui-for-media-stream"]
+FLAGS = [
+    "--use-fake-ui-for-media-stream",
+    # All pages share one process, which has its fonts loaded and Playwright's scripts compiled.
+    "--renderer-process-limit=1",
+    "--disable-site-isolation-trials",
+]
 
 
 class Browsers:
@@ -35,8 +40,11 @@ class Browsers:
 
     async def get(self, name):
         if name not in self._started:
-            self._started[name] = await {"chromium": self._chromium, "firefox": self._firefox}[name]()
-            self._stack.push_async_callback(self._started[name].close)
+            browser = await {"chromium": self._chromium, "firefox": self._firefox}[name]()
+            self._stack.push_async_callback(browser.close)
+            context = await browser.new_context(viewport={"width": 1280, "height": 800})
+            await context.new_page()  # It keeps the window and the process between the tests' own pages.
+            self._started[name] = browser
         return self._started[name]
 
     async def _chromium(self):
@@ -80,7 +88,7 @@ async def microphone(browsers, browser):
 async def page(browser):
     """A script's error, or a request to another machine, fails the test."""
     problems, hosts = [], ("127.0.0.1", "localhost", OTHER_HOST, None)
-    page = await browser.new_page(viewport={"width": 1280, "height": 800})
+    page = await browser.contexts[0].new_page()
     page.on("pageerror", lambda error: problems.append(error))
     page.on("request", lambda request: urlsplit(request.url).hostname in hosts or problems.append(request.url))
     yield page

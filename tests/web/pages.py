@@ -11,10 +11,20 @@ in_both_browsers = pytest.mark.parametrize(
     "browser", ["chromium", pytest.param("firefox", marks=on_linux)], indirect=True
 )
 OTHER_HOST = "elsewhere"  # The browser takes it for another machine, and finds it on loopback.
+# With no GPU, drawing the face 60 times a second would be most of a test's CPU time.
+FEWER_FRAMES = """() => {
+  const requestFrame = requestAnimationFrame;
+  window.waitingFrames = 0;
+  window.requestAnimationFrame = (draw) => {
+    waitingFrames++;
+    setTimeout(() => requestFrame((nowMs) => (draw(nowMs), waitingFrames--)), 80);
+  };
+}"""
 
 
 async def open_page(page, url, text=None):
     await page.goto(url)
+    await page.evaluate(FEWER_FRAMES)
     await expect(page.locator("#server")).to_contain_text("real time")
     if text:
         await page.fill("#text", text)

@@ -1,5 +1,7 @@
 """The user interrupts by speaking, with a recording as the browser's microphone."""
 
+import functools
+
 import httpx
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ SENTENCE = "Hold on a moment, I would like to ask you something else."
 def recording(piper_url):
     """Makes a WAV file of texts, which Piper speaks, and of silences, which are given in seconds."""
 
+    @functools.cache
     def sound(part):
         if not isinstance(part, str):
             return np.zeros(round(48000 * part), np.float32)

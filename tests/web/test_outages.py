@@ -53,7 +53,7 @@ async def test_the_page_follows_the_server_through_a_start_a_death_and_a_stop(pa
     await page.fill("#text", words(60))
     await page.select_option("#transport", "webrtc")
     await speak_until_heard(page, "Go")
-    other_page = await page.context.browser.new_page()
+    other_page = await page.context.new_page()
     await other_page.goto(process.url)
     await other_page.fill("#text", words(60))
     await speak_until_heard(other_page, "Go")

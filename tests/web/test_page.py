@@ -28,7 +28,9 @@ async def test_it_speaks_moves_its_lips_and_saves_a_wav(page, piper_url, transpo
           seen.openings.add(Math.round(document.querySelector("#mouth").getBBox().height));
         }).observe(document.querySelector(".stage"), {subtree: true, childList: true, attributes: true});"""
     )
+    at_rest = await page.get_attribute("#mouth", "d")
     await page.click("#speak")
+    await expect(page.locator("#download")).to_be_enabled()
     async with page.expect_download() as saving:
         await page.click("#download")
     with wave.open(str(await (await saving.value).path())) as wav:
@@ -37,6 +39,8 @@ async def test_it_speaks_moves_its_lips_and_saves_a_wav(page, piper_url, transpo
     lit, openings = await page.evaluate("[[...seen.lit], [...seen.openings]]")
     assert set(lit) == {"", *PROMPTS[8].split()}
     assert len(openings) > 8
+    await eventually(lambda: page.evaluate("!waitingFrames"))
+    assert await page.get_attribute("#mouth", "d") == at_rest
     await expect(page.locator("#stages")).to_contain_text(re.compile(r"Model \d+ ms"))
     await expect(page.locator("#latency")).to_contain_text(re.compile(r"\d+ ms"))
 
