@@ -98,7 +98,8 @@ async def page(browser):
 
 @pytest_asyncio.fixture(loop_scope="session")
 async def url(backend, tmp_path):
-    async with serving(backend, data_dir=str(tmp_path / "data")) as url:
+    """Without `bind_address`, a call from Firefox would listen on the machine's other addresses too."""
+    async with serving(backend, data_dir=str(tmp_path / "data"), webrtc={"bind_address": "127.0.0.1"}) as url:
         yield url
     assert not backend.streams
 

@@ -1,5 +1,6 @@
 """Runs a script against voxwire.js, from a page on another origin, and returns what the page played."""
 
+import asyncio
 import base64
 import json
 from pathlib import Path
@@ -15,7 +16,7 @@ async def play(page, url, transport, script, **options):
     await page.goto(url.replace("127.0.0.1", "localhost") + "/health")
     await page.evaluate(Path(__file__).with_name("recorder.js").read_text() + "; null")
     start = f"await startRecording('{url}', {json.dumps({'transport': transport, **options})})"
-    result = await page.evaluate(f"async () => {{ {start}; {script} }}")
+    result = await asyncio.wait_for(page.evaluate(f"async () => {{ {start}; {script} }}"), 120)
     recorded = json.loads(await page.evaluate("recorded()"))
     return SimpleNamespace(
         result=result,

@@ -29,7 +29,7 @@ def best_match(sound, played):
 
 @transports
 async def test_speech_is_heard_and_its_words_fire_with_it_across_a_stall(page, piper_url, transport):
-    first, second = PROMPTS[4], PROMPTS[3]
+    first, second = PROMPTS[4], PROMPTS[6]
     heard = await play(
         page,
         piper_url,
