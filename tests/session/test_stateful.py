@@ -124,6 +124,15 @@ class Sessions(EngineMachine):
             self.clients[who].send("listen", **options)
         self.clients[who].conversation.receive(pcm(windows * WINDOW_S, is_voice))
 
+    @rule(who=CLIENTS, id_=IDS, steps=st.sampled_from([2, 10]))
+    def cough_during_speech(self, who, id_, steps):
+        self.speak(who, id_, "7 8. " * 5, {}, {}, then_cancels=False)
+        self.run(steps, 0)
+        self.read(who, 3)
+        self.talk(who, {"sample_rate": 16000, "barge_in": "pause"}, 2, is_voice=True)
+        self.run(steps, 0)
+        self.read(who, 1000)
+
     @precondition(lambda self: any(client.is_paused for client in self.clients))
     @rule(id_=IDS, played_ms=st.sampled_from([0, 200, 1e9]))
     def say_where_it_paused(self, id_, played_ms):

@@ -269,6 +269,16 @@ class Dialects(EngineMachine):
         self.engine.run_once()
         assert len(self.backend.streams) <= sum(len(each.unfinished()) for each in self.connections)
 
+    @rule(who=WHO, steps=st.sampled_from([1, 4]))
+    def interrupt_a_long_sentence(self, who, steps):
+        """Its slot is free after one turn of the engine, whether or not the client reads."""
+        (connection := self.connection(who)).say(9, "99 " * 20, is_last=True)
+        self.run(steps, 0)
+        connection.cancel(0)
+        self.settle()
+        self.engine.run_once()
+        assert not any("99" in stream.text for stream in self.backend.streams)
+
     @rule(who=WHO, count=COUNTS)
     def read(self, who, count):
         self.connection(who).read(count)
