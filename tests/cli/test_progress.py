@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from voxwire.cli.output import show_progress
+from voxwire.base.terminal import show_progress
 
 
 @pytest.fixture(autouse=True)

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from voxwire.audio.encode import Format
 from voxwire.base.errors import SetupError, quoted
+from voxwire.base.terminal import progress_bar
 from voxwire.base.text_files import read_text
 from voxwire.base.validation import suggestion
-from voxwire.cli.output import progress_bar
 from voxwire.cli.speech_flags import add_speech_flags, patient_config, speech_options
 from voxwire.config import Config
 from voxwire.library.batch.journal import Journal, Sources, find_sources

@@ -15,6 +15,7 @@ from typing import Any
 from voxwire.backends.upstream.dialects import DIALECTS
 from voxwire.base.errors import SetupError
 from voxwire.base.extras import require_extra
+from voxwire.base.terminal import print_table, show_progress
 from voxwire.cli.flags import (
     add_key_flag,
     add_model_flags,
@@ -25,7 +26,6 @@ from voxwire.cli.flags import (
     positive,
     positive_number,
 )
-from voxwire.cli.output import print_table, show_progress
 from voxwire.config import Config
 from voxwire.tools.bench import report, target
 from voxwire.tools.bench.figures import HOLD_S

@@ -8,8 +8,8 @@ from statistics import median
 
 from voxwire.base.errors import SetupError
 from voxwire.base.extras import require_extra
+from voxwire.base.terminal import print_table, show_progress
 from voxwire.cli.flags import add_request_flags, add_url_flag, positive
-from voxwire.cli.output import print_table, show_progress
 from voxwire.client import SpeechError, connect
 from voxwire.config import Config, MarksConfig
 from voxwire.config.loading import load_config

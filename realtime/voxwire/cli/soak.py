@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from voxwire.base.terminal import show_progress
 from voxwire.cli.flags import add_model_flags, config_from, model_flags, positive, positive_number
-from voxwire.cli.output import show_progress
 
 _SOAK_S, _OVERLOAD_S = 600.0, 60.0
 

@@ -4,8 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from voxwire.base.terminal import print_table
 from voxwire.cli.flags import add_checkpoint_flags, config_from, positive
-from voxwire.cli.output import print_table
 
 if TYPE_CHECKING:
     from voxwire.tools.verify.compare import Comparison

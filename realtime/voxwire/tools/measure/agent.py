@@ -27,7 +27,7 @@ from voxwire.audio.pcm import AUDIBLE_LEVEL, Samples, from_s16le, to_s16le
 from voxwire.audio.resampler import resample
 from voxwire.audio.wav import read_wav, wav_bytes
 from voxwire.base.errors import SetupError
-from voxwire.cli.output import print_table
+from voxwire.base.terminal import print_table
 from voxwire.client import connect
 from voxwire.recognition.errors import count_errors
 from voxwire.tools.bench.process import running_server

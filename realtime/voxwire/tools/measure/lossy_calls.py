@@ -28,19 +28,18 @@ from playwright.async_api import BrowserContext
 from voxwire.audio.filters import samples_of
 from voxwire.audio.pcm import Samples
 from voxwire.base.errors import SetupError
-from voxwire.cli.output import print_table, show_progress
+from voxwire.base.terminal import print_table, show_progress
 from voxwire.recognition.errors import count_errors
 from voxwire.tools.bench.process import running_server
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.evaluation.items import ITEMS
 from voxwire.tools.network.browser import callers_browser
 from voxwire.tools.network.internet import FORWARDED_UDP_PORTS, SERVER_PUBLIC, SmallInternet, small_internet
-from voxwire.transports.webrtc.track import SAMPLE_RATE
 
 _LOSS_PERCENT, _ROUND_TRIP_MS = 5, 100
 _CALLS, _PORT = 12, 8091  # at once
 _PASSAGE_WORDS = 28  # at least; Whisper takes as long over a sentence as over 30 s
-_WHISPER = "openai/whisper-base"
+_WHISPER, _WHISPER_RATE = "openai/whisper-base", 16000
 
 
 class _Condition(NamedTuple):
@@ -66,11 +65,12 @@ _RECORD = """async ({ texts, calls, asksForFec }) => {
     : send(url, { ...options, body: options.body.replace("useinbandfec=1", "useinbandfec=0") });
   const clients = await Promise.all(Array.from({ length: calls }, () => connect({ transport: "webrtc" })));
   const waiting = [...texts.keys()], recordings = [];
-  const tracks = new Map(clients.map((client) => [client, client.output.context.createMediaStreamDestination()]));
+  const context = new AudioContext({ sampleRate: 16000 });
   await Promise.all(clients.map(async (client) => {
-    client.output.connect(tracks.get(client));
+    const heard = new MediaStreamAudioDestinationNode(context, { channelCount: 1 });
+    context.createMediaStreamSource(client.output.mediaStream).connect(heard);
     for (let index; (index = waiting.shift()) !== undefined; ) {
-      const recorder = new MediaRecorder(tracks.get(client).stream, { mimeType: "audio/webm;codecs=pcm" });
+      const recorder = new MediaRecorder(heard.stream, { mimeType: "audio/webm;codecs=pcm" });
       const recorded = new Promise((resolve) => (recorder.ondataavailable = ({ data }) => resolve(data)));
       recorder.start();
       const done = await client.speak(texts[index], { seed: 0, marks: false }).done;
@@ -156,7 +156,7 @@ async def _record(folder: Path, texts: list[str]) -> None:
 
 
 def _samples(path: Path) -> Samples:
-    to_mono = av.AudioResampler("flt", "mono", SAMPLE_RATE)
+    to_mono = av.AudioResampler("flt", "mono", _WHISPER_RATE)
     with av.open(path) as file:
         return samples_of([mono for frame in file.decode(audio=0) for mono in to_mono.resample(frame)])
 
@@ -186,7 +186,7 @@ def _score(folder: Path) -> None:
             show_progress(f"transcribing: {name}, {index + 1}/{len(calls['texts'])}")
             if not (heard := folder / name / f"{index}.txt").exists():
                 samples = _samples(heard.with_suffix(".webm"))
-                heard.write_text(whisper.transcribe(samples, SAMPLE_RATE, "en", in_words=True))
+                heard.write_text(whisper.transcribe(samples, _WHISPER_RATE, "en", in_words=True))
             counts.append(count_errors(text, heard.read_text()))
         errors, words = np.array(counts).T
         clean_errors = errors if clean_errors is None else clean_errors

@@ -24,9 +24,8 @@ _MARKER = 0x80
 class RtpWriter:
     """The outgoing stream of an aiortc sender that has no track."""
 
-    def __init__(self, sender: RTCRtpSender, parameters: RTCRtpSendParameters) -> None:
-        self._sender: Any = sender
-        self._transport: Any = sender.transport
+    def __init__(self, sender: Any, parameters: RTCRtpSendParameters) -> None:
+        self._sender, self._transport = sender, sender.transport
         extensions, codec = HeaderExtensionsMap(), parameters.codecs[0]
         extensions.configure(parameters)
         template = RtpPacket(payload_type=codec.payloadType or 0, ssrc=sender._ssrc)
