@@ -39,7 +39,10 @@ OFFLINE = {
     "security.turn_off_all_security_so_that_viruses_can_take_over_this_computer": True,
 }
 MEDIA = {
+    # These keep a call on loopback. Without the permission, Firefox offers only the address of its default route.
     "media.peerconnection.ice.loopback": True,
+    "media.peerconnection.ice.force_interface": "lo",
+    "permissions.default.microphone": 1,
     "media.navigator.permission.disabled": True,
     "media.autoplay.default": 0,
 }

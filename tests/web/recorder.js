@@ -32,8 +32,15 @@ window.startRecording = async (url, options) => {
   const recorder = new AudioWorkletNode(context, "recorder", { channelCount: 1, channelCountMode: "explicit" });
   client.output.connect(recorder).connect(context.destination);
   const blocks = [];
+  let outputTimestamp = () => context.getOutputTimestamp();
+  if (navigator.userAgent.includes("Firefox")) {
+    // Asking for the latency freezes Firefox now and then. Here it fails the test every time.
+    const refuse = () => reportError(new Error("Firefox was asked for its output latency"));
+    Object.defineProperties(context, { getOutputTimestamp: { get: refuse }, outputLatency: { get: refuse } });
+    outputTimestamp = () => ({ contextTime: context.currentTime, performanceTime: performance.now() });
+  }
   recorder.port.onmessage = ({ data: [timeS, samples] }) => {
-    const { contextTime, performanceTime } = context.getOutputTimestamp();
+    const { contextTime, performanceTime } = outputTimestamp();
     blocks.push({ heardAtMs: performanceTime + 1000 * (timeS - contextTime), samples });
   };
 

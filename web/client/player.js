@@ -1,5 +1,6 @@
 // Plays a WebSocket's packets, and tells the playhead when each is heard.
 
+import { heardAtMs } from "./latency.js";
 import { SAMPLE_RATE, toFloats, toMs } from "./pcm.js";
 import { Resampler } from "./resampler.js";
 import { loadWorklet } from "./worklets.js";
@@ -56,11 +57,4 @@ export function silentPlayer({ playhead, latencyMs = () => 0 }) {
     },
     stop: () => (endsAtMs = performance.now()) + latencyMs(),
   };
-}
-
-/** When the loudspeaker reaches that time of the context, on the page's clock. */
-function heardAtMs(context, timeS) {
-  const { contextTime, performanceTime } = context.getOutputTimestamp();
-  if (performanceTime) return performanceTime + 1000 * (timeS - contextTime);
-  return performance.now() + 1000 * (timeS - context.currentTime + (context.outputLatency ?? 0));
 }

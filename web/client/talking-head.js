@@ -1,6 +1,7 @@
 // A player that hands audio and visemes to a TalkingHead (npm: @met4citizen/talkinghead), which plays them itself.
 
 import { VoxwireError } from "./error.js";
+import { outputLatencyMs } from "./latency.js";
 import { SAMPLE_RATE, toMs } from "./pcm.js";
 import { silentPlayer } from "./player.js";
 
@@ -8,7 +9,7 @@ export async function openTalkingHead({ talkingHead: head, signal, playhead }) {
   if (typeof head.streamStart !== "function" || !head.armature) {
     throw new VoxwireError("invalid_request", "talkingHead must be a TalkingHead whose showAvatar has finished.");
   }
-  const clock = silentPlayer({ playhead, latencyMs: () => 1000 * (head.audioCtx.outputLatency ?? 0) });
+  const clock = silentPlayer({ playhead, latencyMs: () => outputLatencyMs(head.audioCtx) });
   let unplaced = []; // the visemes whose audio has yet to arrive
   let placed = []; // of {viseme, atMs, durationMs}, on the page's clock
   // The head counts time from when it last began to play, through any short gap and into the next utterance.

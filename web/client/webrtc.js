@@ -1,6 +1,7 @@
 // Audio over a WebRTC track, controlled by a data channel.
 
 import { connectionLost, VoxwireError, whyUnreachable } from "./error.js";
+import { outputLatencyMs } from "./latency.js";
 import { collectCandidates } from "./trickle.js";
 
 const STATS_MS = 200;
@@ -44,7 +45,7 @@ export async function openWebRtc(options) {
     if (signal.aborted) return;
     const event = JSON.parse(data);
     if (event.type === "playing") {
-      playhead.play(event.id, event.audio_ms, performance.now() + delay.ms + 1000 * (context.outputLatency ?? 0));
+      playhead.play(event.id, event.audio_ms, performance.now() + delay.ms + outputLatencyMs(context));
     } else if (event.type === "paused") {
       playhead.hold(event.id, event.played_ms);
     }
