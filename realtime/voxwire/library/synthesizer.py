@@ -78,6 +78,7 @@ class _Settings(TypedDict, total=False):
     voices: _Table
     marks: _Table
     webrtc: _Table
+    wyoming: _Table
     voxcpm2: _Table
     piper: _Table
     kokoro: _Table

@@ -298,6 +298,7 @@ async def test_the_openapi_description_lists_exactly_the_routes(http, url):
     described = (await http.get(f"{url}/openapi.json")).json()
     files = {route.path for route in page_routes()}
     routes = [route for route in Application(Config()).routes if isinstance(route, Route) and route.path not in files]
+    routes = [route for route in routes if route.include_in_schema]  # The others only say why they are not served.
     served = {(route.path, method.lower()) for route in routes for method in route.methods - {"HEAD"}}
     assert {(path, method) for path, methods in described["paths"].items() for method in methods} == served
     assert described["components"]["schemas"]["SpeechRequest"]["required"] == ["input"]

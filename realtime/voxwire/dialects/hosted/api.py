@@ -101,7 +101,8 @@ class HostedApi:
             routes.append(DescribedRoute(partial(handler, backing), replace(own, failure=self.errors.shape)))
         routes += [WebSocketRoute(self.prefix + path, partial(serve, backing)) for path, serve in self.sockets.items()]
         for start, advice in self.advice.items():
-            routes.append(Route(self.prefix + start + "{rest:path}", partial(_advise, advice), methods=["GET", "POST"]))
+            path = self.prefix + start + "{rest:path}"
+            routes.append(Route(path, partial(_advise, advice), methods=["GET", "POST"], include_in_schema=False))
         return [*routes, WebSocketRoute(self.prefix + "{path:path}", self._refuse_socket)]
 
     async def _refuse_socket(self, socket: WebSocket) -> None:
