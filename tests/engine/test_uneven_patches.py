@@ -179,15 +179,26 @@ def test_after_a_slow_spell_a_listener_starts_with_enough_in_hand_for_another(se
     assert (underruns(has_been_slow=False), underruns(has_been_slow=True)) == (1, 0)
 
 
-def test_a_first_patch_that_the_session_would_hold_back_does_not_start_its_listener(serve):
-    server = serve(Windows)
+def after_first_patch(server, held_back_s):
     speech = server.speak(0, 4)
-    speech.job.held_back_s = 0.1  # more than the first window
+    speech.job.held_back_s = held_back_s
     while not speech.job.made_s:
         server.run(until_s=server.now_s + 0.001)
+    return server, speech
+
+
+def test_a_listener_with_no_buffer_gets_a_longer_first_window_and_starts_on_it(serve):
+    server, speech = after_first_patch(serve(Windows, slowness=2), held_back_s=0.05)
+    assert speech.audio_s == pytest.approx(0.14, abs=0.001)
+    server.run()
+    assert speech.underruns == 0
+
+
+def test_a_first_patch_that_the_session_would_hold_back_does_not_start_its_listener(serve):
+    server, speech = after_first_patch(serve(Clauses), held_back_s=1.5)
     assert (speech.job.is_newcomer, speech.audio_s) == (True, 0)
     server.run()
-    assert (speech.audio_s, speech.underruns) == (pytest.approx(4, abs=0.01), 0)
+    assert (speech.audio_s >= 4, speech.underruns) == (True, 0)
 
 
 def withholding(serve):

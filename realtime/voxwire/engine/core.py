@@ -21,7 +21,7 @@ from voxwire.engine.costs import CostModel
 from voxwire.engine.delivery import Made, deliver
 from voxwire.engine.forecast import Forecast
 from voxwire.engine.job import Job, JobState, SpeakerChange
-from voxwire.engine.joins import Joins
+from voxwire.engine.joins import FIRST_PACKET_S, Joins
 from voxwire.engine.pauses import WithPauses
 from voxwire.engine.scheduler import Scheduler, outbox_limit_s
 from voxwire.text.segments import Segment
@@ -180,6 +180,8 @@ class Engine:
         lead_s = job.clock.lead_s(self._now_s()) if job.live else job.made_s
         # A job that has already queued loses little by a longer first step, and is then less likely to stutter.
         lead_s = max(lead_s, job.queue_s, self._scheduler.wanted_lead_s(self._now_s()))
+        if job.held_back_s and not job.made_s:  # A longer first step costs less than waiting for the second.
+            lead_s = max(lead_s, FIRST_PACKET_S + job.held_back_s)
         try:
             job.turn_to(job.segments[0])
             if job.first_audio and job.first_audio.voice:

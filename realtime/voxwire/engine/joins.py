@@ -18,7 +18,7 @@ from voxwire.text.segments import Segment
 _FADE_S = 0.005
 _LEAD_IN_S = 0.02  # a soft consonant begins below the threshold
 _TOLERATED_S = 0.06  # A shorter silence is kept, because waiting to cut it would take longer than playing it.
-_FIRST_PACKET_S = 0.09  # 80 ms, and what the resampler keeps back
+FIRST_PACKET_S = 0.09  # 80 ms, and what the resampler keeps back
 _GIVE_UP_S = 1.0  # a whisper may never cross the threshold
 
 
@@ -108,4 +108,4 @@ class Onset:
         if audible[0] <= _TOLERATED_S * self._rate:
             return 0
         cut = int(audible[0]) - round(_LEAD_IN_S * self._rate)
-        return cut if is_last or self._held.size - cut >= _FIRST_PACKET_S * self._rate else None
+        return cut if is_last or self._held.size - cut >= FIRST_PACKET_S * self._rate else None
