@@ -16,7 +16,7 @@ from voxwire import __version__
 from voxwire.backends.voxcpm2.linear import linear
 
 _PACKAGES = "torch", "numpy", "triton", "onnxruntime", "piper-tts", "voxcpm"
-_MEASURE_S = 0.4
+_ROUNDS, _MEASURE_S = 3, 0.15
 _STREAMED_BYTES = 1 << 29  # more than any cache
 
 
@@ -40,7 +40,15 @@ def versions() -> dict[str, str]:
 
 
 def peak_rates(device: torch.device) -> dict[str, float]:
-    """The best rate of a large matrix product in each precision, and of reading memory."""
+    """The best rate of a large matrix product in each precision, and of reading memory.
+
+    They take turns, because a virtual machine can run at half its speed for a second.
+    """
+    rounds = [_rates(device) for _ in range(_ROUNDS)]
+    return {name: max(rates[name] for rates in rounds) for name in rounds[0]}
+
+
+def _rates(device: torch.device) -> dict[str, float]:
     size, rates = 8192 if device.type == "cuda" else 1024, {}
     for dtype in ("float32", "bfloat16"):
         matrix = torch.randn(size, size, device=device).to(getattr(torch, dtype))
