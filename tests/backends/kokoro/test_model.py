@@ -91,8 +91,10 @@ def test_marks_fall_where_the_sound_is(kokoro):
     power = np.abs(np.fft.rfft(samples[: samples.size // 240 * 240].reshape(-1, 240) * np.hanning(240))) ** 2
     is_hiss = power[:, 25:].sum(axis=1) > 0.5 * power.sum(axis=1) + 1e-4
     hisses_s = (np.flatnonzero(is_hiss[1:] & ~is_hiss[:-1]) + 1) / 100
-    for word in ("saw", "show."):
-        assert np.abs(hisses_s - words[word].start_s).min() < 0.045
+    starts_s = [words[word].start_s for word in ("saw", "show.")]
+    errors_s = [min(start_s - hisses_s, key=abs) for start_s in starts_s]
+    assert np.abs(errors_s).max() < 0.035
+    assert abs(np.mean(errors_s)) < 0.0125, "the marks are a frame of 25 ms early or late"
 
 
 @needs_misaki

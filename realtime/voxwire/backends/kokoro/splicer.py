@@ -57,12 +57,12 @@ class Splicer:
 def _heard_frames(symbols: str, frames_per_token: Frames) -> NDArray[np.int64]:
     """Return the frame in which each symbol is first heard, and that in which the last one ends.
 
-    Measured against the audio, Kokoro begins each symbol one frame before the token that precedes it begins. The frames
-    of the last symbol before a pause are silent but for the first few, as are the opening pad's but for the last few.
+    Measured against the audio, Kokoro says each symbol during the frames of the token before it. The frames of the last
+    symbol before a pause are silent but for the first few, and so are all but the last few of the opening pad's.
     """
     before = frames_per_token[:-1]
     own_starts = np.cumsum(before)
-    starts = own_starts - np.minimum(before, _MAX_EARLY_FRAMES) - 1
+    starts = own_starts - np.minimum(before, _MAX_EARLY_FRAMES)
     starts[0] = own_starts[0] - min(before[0], _EDGE_FRAMES)
     is_pause = np.array([*(symbol in _PAUSES for symbol in symbols), True])
     heard: NDArray[np.int64] = np.where(is_pause, own_starts - before + np.minimum(before, _EDGE_FRAMES), starts)
