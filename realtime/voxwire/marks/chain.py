@@ -18,10 +18,10 @@ from voxwire.text.words import Word
 VISEMES = list(dict.fromkeys(VISEME_OF_SOUND))
 
 # How well a class fits a state, where the class that the text expects has 1.
-_SAME_VISEME_FIT, _OTHER_HALF_FIT, _ANY_FIT = 0.15, 0.3, 1e-3
+_SAME_VISEME_FIT, _OTHER_HALF_FIT, _ANY_FIT = 0.04, 0.15, 1e-3
 _SILENCE_FIT, _BEGIN_SILENTLY = 0.15, "pbtdkɡʧʤfθ"
 # What a move costs, in log-probability.
-_SKIPPED_HALF_COST, _UNPUNCTUATED_PAUSE_COST = 3.0, 2.0
+_SKIPPED_HALF_COST, _UNPUNCTUATED_PAUSE_COST = 3.0, 1.0
 _UNSAID_COST, _UNSAID_OPTIONAL_COST = 8.0, 0.5
 
 _PAUSE = "_"

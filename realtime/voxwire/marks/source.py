@@ -12,7 +12,7 @@ from voxwire.marks.timing import Timing
 from voxwire.marks.worker import MarkWorker
 from voxwire.text.segments import Segment
 
-_MAX_LOOK_AHEAD_S = 0.6
+_MAX_LOOK_AHEAD_S = 1.0
 _KEPT_LEAD_S = 0.4  # Only half of the lead beyond this is used to look ahead.
 
 
