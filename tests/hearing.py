@@ -13,14 +13,17 @@ from voxwire.recognition.whisper import Whisper
 WHISPER = "openai/whisper-base"
 
 
-@functools.cache
-def load_whisper(name):
-    """With 8-bit products, which halve its time."""
-    whisper = Whisper(name)
+def use_8_bit_products(model):
+    """They halve a recogniser's time."""
     with warnings.catch_warnings(action="ignore"):  # that torch means to move these functions
         layers = {torch.nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
         if has_fbgemm():
-            torch.ao.quantization.quantize_dynamic(whisper._model, layers, inplace=True)
+            torch.ao.quantization.quantize_dynamic(model, layers, inplace=True)
+
+
+@functools.cache
+def load_whisper(name):
+    use_8_bit_products((whisper := Whisper(name))._model)
     return whisper
 
 

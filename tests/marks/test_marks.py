@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.doubles import FakeBackend
+from tests.hearing import use_8_bit_products
 from tests.serving import serving, wire
 from voxwire.audio.pcm import from_s16le
 from voxwire.cli import main
@@ -27,7 +28,8 @@ VISEMES = set("sil PP FF TH DD kk CH SS nn RR aa E I O U".split())
 
 @pytest.fixture(scope="module")
 def recognizer():
-    return CtcRecognizer(MarksConfig().aligner)
+    use_8_bit_products((recognizer := CtcRecognizer(MarksConfig().aligner))._model)
+    return recognizer
 
 
 @pytest.fixture(autouse=True)
