@@ -198,7 +198,8 @@ def test_a_first_patch_that_the_session_would_hold_back_does_not_start_its_liste
     server, speech = after_first_patch(serve(Clauses), held_back_s=1.5)
     assert (speech.job.is_newcomer, speech.audio_s) == (True, 0)
     server.run()
-    assert (speech.audio_s >= 4, speech.underruns) == (True, 0)
+    # Each of its two clauses adds 0.3 s to the 73 symbols.
+    assert (speech.audio_s, speech.underruns) == (pytest.approx(73 * 0.055 + 2 * 0.3, abs=0.01), 0)
 
 
 def withholding(serve):

@@ -9,6 +9,7 @@ from statistics import median
 import numpy as np
 
 from voxwire.audio.pcm import Samples
+from voxwire.base.terminal import print_table
 from voxwire.session.commands import Speak
 from voxwire.session.compressed import outbox_for
 from voxwire.session.outbox import Outbox
@@ -45,10 +46,13 @@ def _send(speak: Speak, speech: Samples) -> tuple[float, float, float]:
 def main() -> None:
     recordings, speaks = record_with_piper(), [Speak.model_validate({"text": "", **asked}) for asked in _FORMATS]
     turns = [[_send(speak, speech) for speak in speaks] for speech in list(recordings.values()) * _ROUNDS]
+    rows = []
     for speak, figures in zip(speaks, zip(*turns, strict=True), strict=True):
         first_s, share, size = map(median, zip(*figures, strict=True))
-        costs = f"{1000 * first_s:.2f} ms of CPU to the first packet, {share:.3%} of a core"
-        print(f"{speak.format} at {speak.sample_rate} Hz: {costs}, {size / 125:.0f} kbit/s")
+        rows.append(
+            [f"{speak.format} {speak.sample_rate}", f"{1000 * first_s:.2f}", f"{share:.3%}", f"{size / 125:.0f}"]
+        )
+    print_table(["", "CPU ms to first packet", "share of a core", "kbit/s"], rows)
 
 
 if __name__ == "__main__":

@@ -12,19 +12,16 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-import av
-
-from voxwire.audio.filters import samples_of
 from voxwire.audio.pcm import Samples, to_s16le
 from voxwire.audio.wav import wav_bytes
-from voxwire.backends.kokoro.backend import KokoroBackend
-from voxwire.backends.kokoro.files import find_files
+from voxwire.backends.catalog import load_backend
 from voxwire.base.errors import SetupError
 from voxwire.base.extras import require_extra
 from voxwire.config import Config
 from voxwire.marks.timing import TimedViseme
 from voxwire.tools.evaluation.lip_sync import TrueMarks
 from voxwire.tools.measure.marks import RATE, self_labelled
+from voxwire.tools.measure.sounds import read_recording
 from voxwire.tools.training.speech import HELD_OUT
 
 _TRANSCRIBER = "facebook/wav2vec2-base-960h"
@@ -61,7 +58,8 @@ _SENTENCES = {
 
 
 def record_kokoro(folder: Path, voices_dir: str | None) -> None:
-    kokoro = KokoroBackend(find_files(None, voices_dir), 1, Path(Config().kokoro.cache_dir).expanduser())
+    settings = {"model": "kokoro", "kokoro": {"voices_dir": voices_dir}, "engine": {"threads": 1}}
+    kokoro = load_backend(Config.model_validate(settings))
     for voice in HELD_OUT:
         language = _LANGUAGES[voice[0]]
         for index, text in enumerate(map(str.strip, _SENTENCES[language].splitlines())):
@@ -87,9 +85,7 @@ def label_people(folder: Path, librispeech: Path) -> None:
     for passage, name in sets.items():
         if (path := folder / name / f"{passage.stem}.json").exists():
             continue
-        with av.open(passage) as file:
-            floats = av.AudioResampler("flt", "mono", people.RATE)
-            samples = samples_of([own for frame in (*file.decode(audio=0), None) for own in floats.resample(frame)])
+        samples = read_recording(passage, people.RATE)
         text, spikes_s = people.transcribe(recognizer, samples)
         try:
             truth = people.align(text, samples)

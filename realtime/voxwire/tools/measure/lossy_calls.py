@@ -21,18 +21,16 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-import av
 import numpy as np
 from playwright.async_api import BrowserContext
 
-from voxwire.audio.filters import samples_of
-from voxwire.audio.pcm import Samples
 from voxwire.base.errors import SetupError
 from voxwire.base.terminal import print_table, show_progress
 from voxwire.recognition.errors import count_errors
 from voxwire.tools.bench.process import running_server
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.evaluation.items import ITEMS
+from voxwire.tools.measure.sounds import read_recording
 from voxwire.tools.network.browser import callers_browser
 from voxwire.tools.network.internet import FORWARDED_UDP_PORTS, SERVER_PUBLIC, SmallInternet, small_internet
 
@@ -155,12 +153,6 @@ async def _record(folder: Path, texts: list[str]) -> None:
             await asyncio.gather(*(record(condition, _CALLS // len(_LOSSY)) for condition in _LOSSY))
 
 
-def _samples(path: Path) -> Samples:
-    to_mono = av.AudioResampler("flt", "mono", _WHISPER_RATE)
-    with av.open(path) as file:
-        return samples_of([mono for frame in file.decode(audio=0) for mono in to_mono.resample(frame)])
-
-
 def _link_figures(stats: Sequence[dict[str, float]]) -> list[str]:
     """Chromium discards the copy of each frame that has arrived itself, so the other copies were played."""
 
@@ -185,7 +177,7 @@ def _score(folder: Path) -> None:
         for index, text in enumerate(calls["texts"]):
             show_progress(f"transcribing: {name}, {index + 1}/{len(calls['texts'])}")
             if not (heard := folder / name / f"{index}.txt").exists():
-                samples = _samples(heard.with_suffix(".webm"))
+                samples = read_recording(heard.with_suffix(".webm"), _WHISPER_RATE)
                 heard.write_text(whisper.transcribe(samples, _WHISPER_RATE, "en", in_words=True))
             counts.append(count_errors(text, heard.read_text()))
         errors, words = np.array(counts).T

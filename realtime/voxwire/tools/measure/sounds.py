@@ -1,5 +1,6 @@
-"""Reads folders of recordings, for a benchmark to play into a microphone."""
+"""Reads recordings, for a benchmark to play into a microphone or to score."""
 
+import math
 from pathlib import Path
 
 import av
@@ -19,7 +20,8 @@ def recordings(folder: Path, max_s: float) -> list[Samples]:
     """Return the start of each file, in the order of their names."""
     if not (paths := sorted(path for path in folder.glob("*") if path.is_file())):
         raise SystemExit(f"there are no recordings in {folder}")
-    return [_read(path, round(max_s * RATE)) for path in paths]
+    length = round(max_s * RATE)
+    return [read_recording(path, RATE, length)[:length] for path in paths]
 
 
 def phrases(folder: Path, length_s: float) -> list[Samples]:
@@ -39,14 +41,15 @@ def phrases(folder: Path, length_s: float) -> list[Samples]:
     return cut
 
 
-def _read(path: Path, max_samples: int) -> Samples:
-    to_mono, frames, count = av.AudioResampler("flt", "mono", RATE), list[av.AudioFrame](), 0
+def read_recording(path: Path, sample_rate: int, enough_samples: float = math.inf) -> Samples:
+    """Decode a file to mono, and stop once there is enough."""
+    to_mono, frames, count = av.AudioResampler("flt", "mono", sample_rate), list[av.AudioFrame](), 0
     try:
         with av.open(str(path)) as container:
             for frame in container.decode(audio=0):
                 frames += (converted := to_mono.resample(frame))
-                if (count := count + sum(each.samples for each in converted)) >= max_samples:
+                if (count := count + sum(each.samples for each in converted)) >= enough_samples:
                     break
     except (av.FFmpegError, IndexError) as error:
         raise SystemExit(f"{path} is not a recording: {error}") from error
-    return samples_of(frames)[:max_samples]
+    return samples_of(frames)
