@@ -72,3 +72,18 @@ async def test_a_format_that_cannot_be_played_is_refused_with_the_cause(page, ur
     cannot = 'unsupported: This browser cannot decode Opus. Leave out format: "opus", or use WebRTC.'
     assert heard.result == ['unsupported: voxwire.js plays only "s16le" and "opus", got "mp3"', cannot, cannot]
     assert set(np.rint(100 * heard.samples)) == {0, 20}
+
+
+async def test_an_utterance_ends_though_the_clock_starts_the_next_a_little_early(page, url):
+    await page.goto(f"{url}/health")
+    script = """async () => {
+        const { Playhead } = await import("/client/playhead.js");
+        const ended = [], playhead = new Playhead((type, { id }) => type === "ended" && ended.push(id));
+        for (const [id, atMs] of [["a", 0], ["b", 490]]) {
+            playhead.note({ type: "start", id });
+            playhead.note({ type: "done", id, audio_ms: 500 });
+            playhead.play(id, 0, atMs);
+        }
+        return [485, 495, 1000].map((nowMs) => (playhead.tick(nowMs), ended.join()));
+    }"""
+    assert await page.evaluate(script) == ["", "a", "a,b"]

@@ -91,10 +91,12 @@ export class Playhead {
   tick(nowMs) {
     this.#lastFace = this.#faceHeard(nowMs) ?? this.#lastFace;
     this.#lastFace?.track.forget(this.#lastFace.ms - REWIND_MS);
-    for (const run of this.#runs.filter((run) => run.atMs <= nowMs)) {
+    const begun = this.#runs.filter((run) => run.atMs <= nowMs);
+    for (const run of begun) {
       const utterance = this.#utterances.get(run.id);
       if (!utterance) continue;
-      const ms = this.#reached(run, nowMs);
+      // The runs' times are estimates, which may overlap. Once the next has begun, this one has been heard whole.
+      const ms = this.#reached(run, run === begun.at(-1) ? nowMs : Infinity);
       const { id } = run;
       if (!utterance.began) this.#emit("began", { id, atMs: run.atMs });
       [utterance.began, utterance.heardMs] = [true, ms];
