@@ -1,3 +1,4 @@
+import copy
 import gc
 import os
 import socket
@@ -5,19 +6,20 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx
 import pytest
 from filelock import FileLock
 from hypothesis import settings
 
 from tests.doubles import FakeBackend
-from tests.serving import PATIENT, serving
+from tests.serving import ONE_THREAD, PATIENT, http_client, serving
+from voxwire.engine.warm_up import warm_up
 from voxwire.tools.bench.process import running_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+_COSTS = {}  # of the models that `warmed_once` has measured
 
 
 @pytest.hookimpl(wrapper=True)
@@ -28,6 +30,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(50_000)  # Tests import more libraries later.
         gc.enable()
 
 
@@ -67,7 +70,7 @@ def no_real_voices(tmp_path_factory):
 
 @pytest.fixture
 async def http():
-    async with httpx.AsyncClient(trust_env=False, timeout=60) as client:
+    async with http_client() as client:
         yield client
 
 
@@ -105,13 +108,33 @@ def tiny_omnivoice(tmp_path_factory):
 @pytest.fixture(scope="session")
 def piper_server():
     """`voxwire serve`, as a user starts it."""
-    with running_server(["--model", "piper", "--wyoming-port", "0"], PATIENT) as server:
+    with running_server(["--model", "piper", "--wyoming-port", "0"], PATIENT | ONE_THREAD) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def piper_url(piper_server):
     return piper_server.url
+
+
+@pytest.fixture
+def brief_trials(monkeypatch):
+    """The searches for the peers' best speeds run, but on little."""
+    monkeypatch.setattr("voxwire.tools.bench.peers.PROMPTS", ["Hi."] * 5)
+    monkeypatch.setattr("voxwire.tools.bench.peers.thread_counts", lambda: {1})
+    monkeypatch.setattr("voxwire.tools.bench.peers.usable_cores", lambda: 1)
+
+
+@pytest.fixture
+def warmed_once(monkeypatch):
+    """For tests that start a real model again and again. Its steps are measured at the first start only."""
+
+    def costs_of(backend, clock):
+        if (model := backend.capabilities.description) not in _COSTS:
+            _COSTS[model] = warm_up(backend, clock)
+        return copy.deepcopy(_COSTS[model])
+
+    monkeypatch.setattr("voxwire.engine.thread.warm_up", costs_of)
 
 
 @pytest.fixture

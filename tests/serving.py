@@ -14,6 +14,8 @@ from voxwire.server.process import Server
 
 # How many listeners a real model holds depends on the machine. On a slow one, the rest wait their turn.
 PATIENT = {"VOXWIRE_ENGINE_QUEUE_TIMEOUT_S": "120"}
+# On a busy machine, ONNX Runtime's threads spend most of their time waiting for each other, and spin while they do.
+ONE_THREAD = {"VOXWIRE_ENGINE_THREADS": "1"}
 
 
 @contextlib.asynccontextmanager
@@ -55,8 +57,13 @@ async def eventually(condition, timeout_s=30):
             await asyncio.sleep(0.01)
 
 
+def http_client(**options):
+    """For plain HTTP on loopback. It loads no certificates, which would take longer than most requests."""
+    return httpx.AsyncClient(trust_env=False, timeout=60, verify=False, **options)
+
+
 async def health(url):
-    async with httpx.AsyncClient(trust_env=False) as client:
+    async with http_client() as client:
         return (await client.get(f"{url}/health")).json()
 
 

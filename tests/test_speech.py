@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.hearing import transcribe, word_error_rate
+from tests.hearing import assert_says
 from tests.serving import PATIENT, eventually, is_idle
 from voxwire.audio.pcm import agreement_db, from_s16le
 from voxwire.backends.base import Options
@@ -30,7 +30,7 @@ async def test_whisper_understands_eight_simultaneous_clients(piper_url):
 
     texts = [" ".join(PROMPTS[first::8]) for first in range(8)]
     recordings = await asyncio.gather(*(trickle(text, seed) for seed, text in enumerate(texts)))
-    assert word_error_rate(texts, map(transcribe, recordings)) < 0.1
+    assert_says(" ".join(texts), *recordings)
     await eventually(lambda: is_idle(piper_url))
 
 

@@ -37,7 +37,8 @@ def served(request, tmp_path_factory):
             },
             "llama-cpp-omni": lambda: llama_settings(folder),
         }[request.param]()
-        server = serving(None, data_dir=str(folder), engine={"slots": 4, "queue_timeout_s": 60.0}, **settings)
+        engine = {"slots": 4, "queue_timeout_s": 60.0, "threads": 1}
+        server = serving(None, data_dir=str(folder), engine=engine, **settings)
         yield thread.submit(server.__aenter__()).result()
         thread.submit(server.__aexit__(None, None, None)).result()
 

@@ -12,16 +12,15 @@ from tests.serving import served
 from voxwire.cli import main
 from voxwire.tools.bench import start
 
+pytestmark = pytest.mark.xdist_group("processes")
+
 BRIEF = ["--prompts", "1", "--rounds", "1"]
 SHORT = ["--max-audio-ms", "160"]
 
 
 @pytest.fixture(autouse=True)
-def brief_trials(monkeypatch):
-    """The searches for the peers' and the machine's best speeds run, but on little."""
-    monkeypatch.setattr("voxwire.tools.bench.peers.PROMPTS", ["Hi."] * 5)
-    monkeypatch.setattr("voxwire.tools.bench.peers.thread_counts", lambda: {1})
-    monkeypatch.setattr("voxwire.tools.bench.peers.usable_cores", lambda: 1)
+def brief_runs(brief_trials, monkeypatch):
+    """The machine and the server are measured, but on little."""
     monkeypatch.setattr("voxwire.tools.bench.machine._MEASURE_S", 0)
     monkeypatch.setattr("voxwire.tools.bench.machine._STREAMED_BYTES", 1 << 20)
     monkeypatch.setattr("voxwire.cli.bench.PROMPTS", ["Good morning to you."])

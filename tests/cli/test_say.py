@@ -9,7 +9,7 @@ from websockets.asyncio.server import serve
 
 from tests.decoding import decoded
 from tests.doubles import FakeBackend, levels
-from tests.hearing import transcribe, word_error_rate
+from tests.hearing import assert_says
 from tests.recordings import samples_in, speech_like, wav
 from tests.serving import serving
 from voxwire.audio.pcm import to_s16le
@@ -31,7 +31,7 @@ def test_it_uses_the_server_that_is_running(piper_url, tmp_path, monkeypatch):
     monkeypatch.setattr("voxwire.cli.speakers.in_process", None)
     assert main(["say", "Hello there, how are you?", "-o", str(tmp_path / "out.mp3")]) == 0
     samples, rate = samples_in((tmp_path / "out.mp3").read_bytes())
-    assert word_error_rate(["Hello there, how are you?"], [transcribe(to_s16le(samples), rate)]) <= 0.2
+    assert_says("Hello there, how are you?", to_s16le(samples), sample_rate=rate, error_rate_below=0.21)
 
 
 def test_a_telephone_file_is_at_8_khz(piper_url, tmp_path):

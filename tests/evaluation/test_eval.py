@@ -1,18 +1,20 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
 import pytest
 
-from tests.hearing import WHISPER, load_whisper
+from tests.hearing import WHISPER, load_whisper, word_error_rate
 from voxwire.audio.pcm import from_s16le, to_s16le
 from voxwire.audio.wav import wav_bytes
 from voxwire.cli import main
 from voxwire.recognition.errors import count_errors
 from voxwire.tools.evaluation import scores
 from voxwire.tools.evaluation.faults import find_faults
+from voxwire.tools.evaluation.items import ITEMS
 
 pytestmark = pytest.mark.computing(is_long=True)
 
@@ -52,16 +54,23 @@ def tampering(piper_url):
         server.shutdown()
 
 
-@pytest.fixture(autouse=True)
-def one_whisper(monkeypatch):
-    monkeypatch.setattr("voxwire.recognition.whisper.Whisper", load_whisper)
+def judge_with(monkeypatch, transcribe):
+    monkeypatch.setattr("voxwire.recognition.whisper.Whisper", lambda _: SimpleNamespace(transcribe=transcribe))
+
+
+def skim_or_transcribe(*arguments, **options):
+    heard = load_whisper().skim(*arguments, **options)
+    is_verbatim = any(word_error_rate([item.say or item.text], [heard]) == 0 for item in ITEMS)
+    return heard if is_verbatim else load_whisper().transcribe(*arguments, **options)
 
 
 def evaluate(url, *flags):
     return main(["eval", "--url", url, "--whisper", WHISPER, *map(str, flags)])
 
 
-def test_piper_says_the_words_alone_and_in_a_crowd_and_beats_stock_on_numbers(piper_url, tmp_path, capsys):
+@pytest.mark.usefixtures("brief_trials")
+def test_piper_says_the_words_alone_and_in_a_crowd_and_beats_stock_on_numbers(piper_url, tmp_path, capsys, monkeypatch):
+    judge_with(monkeypatch, skim_or_transcribe)
     groups = ["--groups", "english", "numbers", "chinese", "cloning", "descriptions"]
     assert evaluate(piper_url, *groups, "--items", 3, "--stock-piper", "en_US-ljspeech-medium", "-o", tmp_path) == 0
     run = scores.read_run(tmp_path)
@@ -76,7 +85,8 @@ def test_piper_says_the_words_alone_and_in_a_crowd_and_beats_stock_on_numbers(pi
     assert page.count("<audio") == len(run.scores) == 18
 
 
-def test_a_dropped_patch_a_repeated_one_and_a_wrong_rate_are_each_a_regression(tampering, tmp_path, capsys):
+def test_a_dropped_patch_a_repeated_one_and_a_wrong_rate_are_regressions(tampering, tmp_path, capsys, monkeypatch):
+    judge_with(monkeypatch, load_whisper().skim)  # These faults are found without the words.
     flags = ["--groups", "english", "--items", 1, "--listeners", 1]
     assert (
         evaluate(tampering.url, *flags, "-o", tmp_path) == evaluate(tampering.url, *flags, "--against", tmp_path) == 0

@@ -23,7 +23,7 @@ from pipecat.services.tts_service import TextAggregationMode
 from pipecat.tests.utils import run_test
 
 from tests.doubles import PATCH_S, FakeBackend, words
-from tests.hearing import transcribe, word_error_rate
+from tests.hearing import assert_says
 from tests.hosted import clients
 from tests.hosted.clients import CARTESIA_VOICE, ELEVENLABS_VOICE, RATE, RAW
 from tests.integrations.test_pipecat import audio, of, reply
@@ -56,7 +56,7 @@ def onsets_s(heard):
 
 
 def check_heard(heard):
-    assert word_error_rate([TEXT], [transcribe(heard.pcm, heard.sample_rate)]) < 0.2
+    assert_says(TEXT, heard.pcm, sample_rate=heard.sample_rate, error_rate_below=0.2)
 
 
 def check_times(heard, counts_from_first_word=False):

@@ -10,7 +10,7 @@ from livekit.agents.voice.transcription import TranscriptSynchronizer
 from livekit.plugins import openai
 
 from tests.doubles import PATCH_S, levels, words
-from tests.hearing import transcribe, word_error_rate
+from tests.hearing import assert_says
 from tests.integrations.conditions import Restartable, counting, stalled
 from tests.serving import eventually, is_idle, serving
 from voxwire.integrations.livekit import TTS
@@ -94,7 +94,7 @@ async def test_livekits_own_openai_plugin(piper_url):
     async with openai.TTS(base_url=f"{piper_url}/24k/v1", api_key="any") as tts:
         frame = await tts.synthesize(PROMPTS[6]).collect()
     assert 3.5 < frame.duration < 6.5
-    assert word_error_rate([PROMPTS[6]], [transcribe(bytes(frame.data), frame.sample_rate)]) < 0.15
+    assert_says(PROMPTS[6], bytes(frame.data), sample_rate=frame.sample_rate, error_rate_below=0.15)
 
 
 async def test_an_agent_speaks_streamed_text_and_is_interrupted(url):

@@ -5,7 +5,7 @@ import openai
 import pytest
 
 from tests.doubles import FakeBackend, levels
-from tests.hearing import transcribe, word_error_rate
+from tests.hearing import assert_says
 from tests.recordings import samples_in, wav
 from tests.serving import serving, wire
 from voxwire.tools.bench.prompts import PROMPTS
@@ -27,7 +27,7 @@ async def test_whole_and_streamed(piper_url):
         assert [model.id async for model in client.models.list()] == ["piper"]
     assert (rate, len(chunks) > 3) == (24000, True)
     assert sum(map(len, chunks)) / 48000 == pytest.approx(samples.size / rate, rel=0.15)
-    assert word_error_rate([PROMPTS[5]], [transcribe(b"".join(chunks), 24000)]) < 0.15
+    assert_says(PROMPTS[5], b"".join(chunks), sample_rate=24000, error_rate_below=0.15)
 
 
 async def test_server_sent_events(url):

@@ -19,7 +19,7 @@ from pipecat.transports.base_output import BaseOutputTransport
 from pipecat.transports.base_transport import TransportParams
 
 from tests.doubles import PATCH_S, RATE, levels, words
-from tests.hearing import transcribe, word_error_rate
+from tests.hearing import assert_says
 from tests.integrations.conditions import Restartable, counting
 from tests.serving import eventually, is_idle, serving
 from voxwire.integrations import pipecat as plugin
@@ -125,7 +125,7 @@ async def test_pipecats_own_openai_service(piper_url):
     service = OpenAITTSService(base_url=f"{piper_url}/24k/v1", api_key="any")
     down, _ = await run_test(service, frames_to_send=[frames.TTSSpeakFrame(PROMPTS[9])], start_timeout=30)
     assert 3.5 < len(audio(down)) / 48000 < 6.5
-    assert word_error_rate([PROMPTS[9]], [transcribe(audio(down), 24000)]) < 0.15
+    assert_says(PROMPTS[9], audio(down), sample_rate=24000, error_rate_below=0.15)
 
 
 async def test_streamed_text_is_spoken_with_word_times(url, mode):

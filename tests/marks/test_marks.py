@@ -20,7 +20,7 @@ from voxwire.text.words import words_of
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.measure.marks import RATE, score_source, self_labelled
 
-pytestmark = pytest.mark.computing(is_long=True)
+pytestmark = [pytest.mark.computing(is_long=True), pytest.mark.usefixtures("warmed_once")]
 
 TEXT = "🎉 It is in the box, and costs $12. Mom put <b>five</b> more there — maybe."
 VISEMES = set("sil PP FF TH DD kk CH SS nn RR aa E I O U".split())

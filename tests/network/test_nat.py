@@ -17,7 +17,7 @@ from voxwire.tools.network.internet import FORWARDED_UDP_PORTS, SERVER_PUBLIC, T
 
 pytestmark = [
     pytest.mark.asyncio(loop_scope="module"),
-    pytest.mark.xdist_group("waiting"),
+    pytest.mark.xdist_group("processes"),
     pytest.mark.skipif(sys.platform != "linux", reason="only Linux has network namespaces"),
 ]
 

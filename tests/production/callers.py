@@ -6,6 +6,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.recordings import wav
+from tests.serving import http_client
 from voxwire.client import SpeechError, connect
 from voxwire.tools.bench.call import calling
 
@@ -26,7 +27,7 @@ async def speaker(url, transport, key=None):
     """Gives a function that says a text, and returns `complete` or the error's code."""
 
     async def over_http(text, **options):
-        async with httpx.AsyncClient(trust_env=False, timeout=60, headers=bearer(key)) as http:
+        async with http_client(headers=bearer(key)) as http:
             try:
                 response = await http.post(f"{url}/v1/audio/speech", json={"input": text, "stream": True, **options})
             except httpx.RemoteProtocolError:

@@ -38,7 +38,7 @@ async def cluster(tmp_path, **settings):
     assert process.returncode == 0, log.read_text()
 
 
-@pytest.mark.xdist_group("waiting")
+@pytest.mark.xdist_group("processes")
 async def test_two_replicas_share_streams_voices_and_calls_and_fail_apart(http, tmp_path):
     async with cluster(tmp_path, min_replicas=2) as (url, driver), contextlib.AsyncExitStack() as stack:
         family = driver.children(recursive=True)

@@ -14,6 +14,8 @@ from tests.production.callers import TRANSPORTS, say, speaker, upload
 from tests.recordings import speech_like, wav
 from tests.serving import eventually, serving, wire
 
+pytestmark = pytest.mark.xdist_group("processes")
+
 
 class Faulty(FakeBackend):
     """Each word brings a fault of its own."""
@@ -51,7 +53,7 @@ async def start(monkeypatch):
     processes = []
 
     async def start(**variables):
-        for name, value in ({"TEXT_NORMALIZE": "false"} | variables).items():
+        for name, value in ({"TEXT_NORMALIZE": "false", "TEXT_LANGUAGE": "en"} | variables).items():
             monkeypatch.setenv(f"VOXWIRE_{name}", str(value))
         code = "from tests.production.test_faults import serve_faulty; serve_faulty()"
         process = await asyncio.create_subprocess_exec(sys.executable, "-c", code, cwd=ROOT, stderr=-1)

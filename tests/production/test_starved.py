@@ -19,6 +19,8 @@ from tests.doubles import FakeBackend
 from tests.production.callers import samples, total
 from voxwire.client import connect
 
+pytestmark = pytest.mark.xdist_group("processes")
+
 
 class Noisy(FakeBackend):
     """SHOUT writes in every way that a library can, far more than a pipe holds. FREEZE hangs with the GIL."""
@@ -53,6 +55,7 @@ async def unread_server(kind):
     reading, writing = os.pipe() if kind == "pipe" else (end.detach() for end in socket.socketpair())
     command = [sys.executable, "-c", f"from {__name__} import serve_noisy; serve_noisy()"]
     environment = os.environ | {"VOXWIRE_ENGINE_STUCK_TIMEOUT_S": "2", "VOXWIRE_TEXT_NORMALIZE": "false"}
+    environment["VOXWIRE_TEXT_LANGUAGE"] = "en"
     process = await asyncio.to_thread(
         subprocess.Popen, command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, stderr=writing
     )

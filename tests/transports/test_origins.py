@@ -1,8 +1,7 @@
-import httpx
 import pytest
 import websockets
 
-from tests.serving import serving, wire
+from tests.serving import http_client, serving, wire
 
 
 @pytest.mark.parametrize(
@@ -18,7 +17,7 @@ from tests.serving import serving, wire
 async def test_only_local_and_listed_pages_may_call(backend, origin, is_allowed):
     async with (
         serving(backend, cors_origins=["https://app.example"]) as url,
-        httpx.AsyncClient(trust_env=False) as http,
+        http_client() as http,
     ):
         response = await http.get(f"{url}/voxwire.js", headers={"Origin": origin})
         assert response.status_code == (200 if is_allowed else 403)

@@ -11,7 +11,7 @@ import websockets
 from aioice import stun
 
 from tests.doubles import FakeBackend, words
-from tests.hearing import transcribe, word_error_rate
+from tests.hearing import assert_says
 from tests.serving import eventually, health, serving, wire
 from voxwire.audio.pcm import to_s16le
 from voxwire.audio.resampler import resample
@@ -58,7 +58,7 @@ def loud(call):
     return [index for index, samples in enumerate(frames(call)) if np.abs(samples).max() > 0.02]
 
 
-@pytest.mark.xdist_group("waiting")
+@pytest.mark.xdist_group("processes")
 async def test_a_minute_of_speech_arrives_in_20_ms_frames_without_drift(piper_url):
     text = " ".join(PROMPTS)
     async with calling(piper_url) as call:
@@ -83,7 +83,7 @@ async def test_a_minute_of_speech_arrives_in_20_ms_frames_without_drift(piper_ur
     stereo = np.concatenate([frame.to_ndarray()[0] for frame in recorded])
     samples = resample(stereo[::2].astype(np.float32) / 32768, 48000, 16000)[320 * loud(call)[0] :]
     pieces = np.split(samples, [16 * (ms - 150) for ms in starts_ms])  # Whisper takes 30 s at a time.
-    assert word_error_rate([text], [transcribe(to_s16le(piece), 16000) for piece in pieces]) < 0.1
+    assert_says(text, *map(to_s16le, pieces), sample_rate=16000)
 
 
 async def test_done_comes_when_the_audio_has_played_out(url):

@@ -6,12 +6,11 @@ import threading
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-import httpx
 import pytest
 import websockets
 
 from tests.doubles import FakeBackend, levels, words
-from tests.serving import eventually, health, is_idle, serving, wire
+from tests.serving import eventually, health, http_client, is_idle, serving, wire
 from voxwire.config import Config
 from voxwire.server.app import Application
 from voxwire.server.process import Server
@@ -142,7 +141,7 @@ async def test_health_and_streams_refuse_until_the_model_is_warm():
     config = Config(port=0)
     server = Server(config, Application(config, lambda _: loaded.wait() and FakeBackend()))
     task = asyncio.create_task(server.serve())
-    async with httpx.AsyncClient(trust_env=False) as http:
+    async with http_client() as http:
         assert (await http.get(f"{server.url}/health")).status_code == 503
         async with websockets.connect(server.url.replace("http", "ws") + "/v1/stream") as early:
             assert "not warm" in json.loads(await early.recv())["message"]

@@ -17,7 +17,7 @@ from wyoming.ping import Ping, Pong
 from wyoming.tts import Synthesize, SynthesizeChunk, SynthesizeStart, SynthesizeStop, SynthesizeVoice
 
 from tests.doubles import FakeBackend, levels, words
-from tests.hearing import transcribe, word_error_rate
+from tests.hearing import assert_says
 from tests.serving import eventually, is_idle, served, wire
 from voxwire.base.errors import SetupError
 from voxwire.config import Config
@@ -92,8 +92,8 @@ async def test_streamed_text_is_heard_once_and_hanging_up_interrupts(piper_serve
     assert outline(events) == ["audio-start", "audio-stop", "synthesize-stopped"]
     start = AudioStart.from_event(events[0])
     assert (start.rate, start.width, start.channels) == (22050, 2, 1)
-    heard = await asyncio.to_thread(transcribe, audio(events), start.rate)
-    assert word_error_rate([first + second], [heard]) <= 0.2  # Wyoming has no seed. A lost sentence is 0.45.
+    # Wyoming has no seed. A lost sentence is 0.45.
+    await asyncio.to_thread(assert_says, first + second, audio(events), sample_rate=start.rate, error_rate_below=0.21)
 
     async with asking(piper_server, SynthesizeStart(voice), SynthesizeChunk(first * 2000)) as client:
         await until(client, "audio-chunk")

@@ -41,7 +41,7 @@ def load(checkpoint):
 
 
 @pytest.fixture
-def start(tiny_checkpoint, tmp_path):
+def start(tiny_checkpoint, tmp_path, warmed_once):
     @contextlib.asynccontextmanager
     async def start(**voices):
         backend, opened = load(tiny_checkpoint), []

@@ -32,11 +32,12 @@ async def speak(http, url, **fields):
     return await http.post(f"{url}/v1/audio/speech", json={"input": "Sure, I can help.", "seed": 1} | fields)
 
 
+@pytest.mark.usefixtures("warmed_once")
 @pytest.mark.parametrize("transcript", [{}, {"ref_text": "Welcome back."}], ids=["reference", "continuation"])
 async def test_a_stored_voice_is_its_clip_before_and_after_a_restart(
     http, tiny_checkpoint, tmp_path, monkeypatch, transcript
 ):
-    model = load_backend(Config(checkpoint=str(tiny_checkpoint), device="cpu"))
+    model = load_backend(Config(checkpoint=str(tiny_checkpoint), device="cpu", voxcpm2={"inference_timesteps": 2}))
     clip, pieces, encode_piece = encoded("mp3", "libmp3lame", 44100), [], Clip.encode_piece
     monkeypatch.setattr(Clip, "encode_piece", lambda *inputs: pieces.append(1) or encode_piece(*inputs))
     async with serving(model, data_dir=str(tmp_path)) as url:

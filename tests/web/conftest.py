@@ -105,8 +105,8 @@ async def url(backend, tmp_path):
 
 
 @pytest_asyncio.fixture(loop_scope="session")
-async def process():
-    server = ServerProcess()
+async def process(spare_port):
+    server = ServerProcess(spare_port)
     yield server
     await server.kill()
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -10,27 +9,22 @@ from pathlib import Path
 import httpx
 
 from tests.doubles import FakeBackend
-from tests.serving import eventually
+from tests.serving import eventually, http_client
 from voxwire.config import Config
 from voxwire.server.app import Application
 from voxwire.server.process import Server
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
-
-
 class ServerProcess:
     """It keeps its port from one start to the next."""
 
-    def __init__(self):
-        self._port, self._process = free_port(), None
+    def __init__(self, port):
+        self._port, self._process = port, None
         self.url = f"http://127.0.0.1:{self._port}"
 
     async def start(self, **settings):
         """It then answers, and stays cold until `warm`."""
-        settings |= {"port": self._port, "text": {"normalize": False, "sentence_pause_ms": 0}}
+        settings |= {"port": self._port, "text": {"normalize": False, "sentence_pause_ms": 0, "language": "en"}}
         self._process = await asyncio.create_subprocess_exec(
             sys.executable,
             "-m",
@@ -61,7 +55,7 @@ class ServerProcess:
             except httpx.TransportError:
                 await asyncio.sleep(0.05)
 
-        async with httpx.AsyncClient(trust_env=False) as http:
+        async with http_client() as http:
             await eventually(has_status, timeout_s=60)
 
 

@@ -4,7 +4,6 @@ import base64
 import re
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import numpy as np
 from playwright.async_api import expect
 from pytest import approx
@@ -14,7 +13,7 @@ from tests.examples.loading import example, importing_from, running
 from tests.examples.mock_chat import STORY, chat_server
 from tests.hearing import WHISPER, word_error_rate
 from tests.recordings import samples_in, wav
-from tests.serving import eventually, serving
+from tests.serving import eventually, http_client, serving
 from tests.web.pages import in_browser
 
 pytestmark = in_browser
@@ -44,7 +43,7 @@ async def test_a_spoken_question_is_answered_and_a_second_interrupts(page, micro
         return samples_in((await http.post(f"{piper_url}/v1/audio/speech", json=body)).content)[0]
 
     requests, caption = [], page.locator("#caption")
-    async with httpx.AsyncClient(trust_env=False, timeout=60) as http, running(chat_server(requests)) as chat_url:
+    async with http_client() as http, running(chat_server(requests)) as chat_url:
         microphone(wav(np.pad(await spoken(FIRST), 16000), 16000))
         second = wav(await spoken(SECOND), 16000)
         words = ["--whisper", WHISPER, "--chat-url", f"{chat_url}/v1", "--chat-model", "rambler"]
@@ -85,7 +84,7 @@ async def test_typed_turns_are_remembered_through_an_idle_call_and_a_restart(pag
     async def is_hung_up():
         return await page.locator("#talk").text_content() == "Talk"
 
-    async with httpx.AsyncClient(trust_env=False) as http, running(chat_server(requests)) as chat_url:
+    async with http_client() as http, running(chat_server(requests)) as chat_url:
         model = chat.ChatServer(http, f"{chat_url}/v1/", "rambler")
         async with running(agent.create_app(f"{url}/", key, None, model)) as agent_url:
             await page.goto(agent_url)

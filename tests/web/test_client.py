@@ -5,7 +5,7 @@ import socket
 import numpy as np
 import pytest
 
-from tests.hearing import transcribe, word_error_rate
+from tests.hearing import assert_says
 from tests.serving import eventually, health, serving
 from tests.web.pages import OTHER_HOST, in_browser
 from tests.web.playing import play, transports
@@ -41,7 +41,7 @@ async def test_speech_is_heard_and_its_words_fire_with_it_across_a_stall(page, p
         utterance.end();
         await next("ended");""",
     )
-    assert word_error_rate([first, second], [transcribe(to_s16le(heard.samples))]) < 0.1
+    assert_says(f"{first} {second}", to_s16le(heard.samples))
     words = heard.events("word")
     assert " ".join(word["text"] for word in words) == f"{first} {second}"
     stalls_ms = np.diff([word["atMs"] - word["start_ms"] for word in words])

@@ -8,7 +8,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.doubles import PATCH_S, FakeBackend, words
-from tests.hearing import transcribe, word_error_rate
+from tests.hearing import assert_says
 from tests.serving import eventually, health, serving
 from tests.web.pages import OTHER_HOST, in_browser, open_page, speak_until_heard
 from voxwire.tools.bench.prompts import PROMPTS
@@ -34,7 +34,7 @@ async def test_it_speaks_moves_its_lips_and_saves_a_wav(page, piper_url, transpo
     async with page.expect_download() as saving:
         await page.click("#download")
     with wave.open(str(await (await saving.value).path())) as wav:
-        assert word_error_rate([PROMPTS[8]], [transcribe(wav.readframes(-1), wav.getframerate())]) < 0.1
+        assert_says(PROMPTS[8], wav.readframes(-1), sample_rate=wav.getframerate())
     await expect(page.locator("#words .said")).to_have_text(PROMPTS[8])
     lit, openings = await page.evaluate("[[...seen.lit], [...seen.openings]]")
     assert set(lit) == {"", *PROMPTS[8].split()}

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.backends.driving import audio_of, patches_of
-from tests.hearing import transcribe, word_error_rate
+from tests.hearing import assert_says
 from tests.serving import serving, wire
 from voxwire.audio.pcm import AUDIBLE_LEVEL, agreement_db, first_sound_s
 from voxwire.backends.base import Options, Voice
@@ -151,4 +151,4 @@ async def test_a_server_speaks_a_mix_at_once_and_refuses_a_bad_one(kokoro, monke
     assert done["reason"] == "complete"
     assert first_sound_s(socket.audio("a"), 48000) < 0.06
     assert [word["text"] for marks in socket.events("marks") for word in marks["words"]] == text.split()
-    assert word_error_rate([text], [transcribe(socket.audio("a"))]) == 0
+    assert_says(text, socket.audio("a"), error_rate_below=0.01)

@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from tests.decoding import decoded, sounds_ms
 from tests.doubles import FakeBackend, levels, words
-from tests.hearing import transcribe, word_error_rate
+from tests.hearing import assert_says
 from tests.recordings import data_uri, pitch_hz, samples_in, wav
 from tests.serving import eventually, is_idle, serving
 from voxwire.config import Config
@@ -291,7 +291,7 @@ def test_livetalkings_request_read_as_it_reads_it(piper_url):
     assert len(chunks) > 5
     assert {len(chunk) % 960 for chunk in chunks} == {0}
     assert 3.5 < sum(map(len, chunks)) / 48000 < 6.5
-    assert word_error_rate([PROMPTS[7]], [transcribe(b"".join(chunks), 24000)]) < 0.15
+    assert_says(PROMPTS[7], b"".join(chunks), sample_rate=24000, error_rate_below=0.15)
 
 
 async def test_the_openapi_description_lists_exactly_the_routes(http, url):
