@@ -18,6 +18,9 @@ from voxwire.tools.bench.process import running_server
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 
+# The voxcpm package reads clips with librosa, which would first compile code for ten seconds that it does not run.
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
+
 ROOT = Path(__file__).parent.parent
 _COSTS = {}  # of the models that `warmed_once` has measured
 

@@ -35,7 +35,7 @@ def config_json(size: Size) -> dict[str, Any]:
             lm["rope_scaling"][key] = lm["rope_scaling"][key][::8]
         for stack in stacks:
             stack.update(hidden_dim=48, ffn_dim=80, num_heads=4, kv_channels=16)
-        config["audio_vae_config"].update(encoder_dim=4, decoder_dim=128)
+        config["audio_vae_config"].update(encoder_dim=2, decoder_dim=32, decoder_rates=[2, 5, 12, 16])
         config.update(scalar_quantization_latent_dim=24)
     return config
 
