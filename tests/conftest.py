@@ -18,9 +18,6 @@ from voxwire.tools.bench.process import running_server
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 
-# The voxcpm package reads clips with librosa, which would first compile code for ten seconds that it does not run.
-os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
-
 ROOT = Path(__file__).parent.parent
 _COSTS = {}  # of the models that `warmed_once` has measured
 
@@ -39,7 +36,10 @@ def pytest_collection():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Most tests wait for audio to play. They run in a few queues, and those marked `computing` run beside them."""
+    """Most tests wait for audio to play. Those marked `computing` do not, and each file of them runs beside the rest.
+
+    The others run in three queues: `browser`, `listening`, and the `xdist_group` "processes" for those that start some.
+    """
     items.sort(key=place_of)
     for item in items:
         if not item.get_closest_marker("xdist_group"):

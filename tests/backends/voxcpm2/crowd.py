@@ -13,7 +13,7 @@ from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.verify.cases import Case, cases
 
 CASES = cases(16000) + [Case("plain", PROMPTS[n], options=Options(n, cfg_value=n / 4)) for n in (1, 5, 10, 11)]
-MAX_PATCHES = 20  # A stream leaves the crowd by then. Half of the cases end sooner by themselves.
+MAX_PATCHES = 20  # A stream leaves the crowd by then. Some cases end sooner by themselves.
 
 
 def alone(backend, case):
