@@ -1,6 +1,7 @@
 """Calls from Chromium, with voxwire.js, to a server that is behind a NAT, as the caller is. coturn stands between."""
 
 import asyncio
+import contextlib
 import json
 import os
 import subprocess
@@ -12,7 +13,7 @@ import pytest_asyncio
 from tests.conftest import ROOT
 from voxwire.base.errors import SetupError
 from voxwire.tools.network.browser import callers_browser
-from voxwire.tools.network.hosts import check_namespaces
+from voxwire.tools.network.hosts import NetworkHost
 from voxwire.tools.network.internet import FORWARDED_UDP_PORTS, SERVER_PUBLIC, TURN_ADDRESS, small_internet
 
 pytestmark = [
@@ -75,7 +76,8 @@ SPEAK_UNTIL_FEC_IS_PLAYED = """async () => {
 @pytest.fixture(scope="module")
 def internet():
     try:
-        check_namespaces()
+        with contextlib.ExitStack() as stack:
+            NetworkHost(stack)
     except SetupError as error:
         if os.environ.get("CI"):
             raise

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
@@ -14,6 +13,7 @@ from voxwire.audio.filters import frame_of
 from voxwire.audio.pcm import BYTES_PER_SAMPLE, frame_samples
 from voxwire.audio.streams import MP3_DELAY_SAMPLES
 from voxwire.audio.wav import GENERATED_LABEL, GENERATED_TAG, wav_header
+from voxwire.base.whole_files import replacing
 
 Format = Literal["wav", "pcm", "flac", "mp3", "opus", "aac", "mulaw", "alaw"]
 Write = Callable[[bytes], None]  # takes s16le
@@ -133,14 +133,5 @@ def audio_file(path: Path, format_: Format, sample_rate: int) -> Iterator[Write]
     check_rate(format_, sample_rate)
     if path.exists() and not path.is_file():
         raise ValueError(f"cannot replace {path}: it is not a plain file")
-    path = path.resolve()
-    partial = path.with_name(f".{path.name}.part")
-    try:
-        with partial.open("wb") as file:
-            with contextlib.closing(Encoder(format_, sample_rate, file)) as encoder:
-                yield encoder.write
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path.resolve()) as file, contextlib.closing(Encoder(format_, sample_rate, file)) as encoder:
+        yield encoder.write

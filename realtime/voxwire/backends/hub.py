@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from voxwire.backends.base import Origin
-from voxwire.base.errors import SetupError, first_line
+from voxwire.base.errors import SetupError, attempting, first_line
 from voxwire.base.revisions import revision_of
 
 _log = logging.getLogger(__name__)
@@ -101,12 +101,10 @@ def verified_origin(files: list[Path]) -> Origin:
     """Checksum a model's files, and refuse any that differs from what the hub published."""
     revision, checksums = snapshot_of(files[0]), {}
     for file in files:
-        try:
+        with attempting(f"read {file}"):
             with file.open("rb") as content:
                 checksums[file.name] = found = hashlib.file_digest(content, "sha256").hexdigest()
             expected = _KNOWN_SHA256.get(revision or "", {}).get(file.name) or _etag_of(file)
-        except OSError as error:
-            raise SetupError(f"cannot read {file}: {error.strerror}") from error
         if re.fullmatch("[0-9a-f]{64}", expected) and expected != found and expected != _git_sha256(file):
             raise SetupError(
                 f"{file} is damaged: its SHA-256 is {found}, not {expected}. "

@@ -1,5 +1,7 @@
 """The kinds of failure that are explained to people, not dumped as tracebacks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 Code = Literal[
@@ -37,6 +39,15 @@ class SetupError(Exception):
 
 class EngineLost(SetupError):
     """The model can no longer speak, so the process must end, whatever its threads are doing."""
+
+
+@contextmanager
+def attempting(action: str) -> Iterator[None]:
+    """Turn a refusal by the operating system into a `SetupError` that says "cannot", the action, and why."""
+    try:
+        yield
+    except OSError as error:
+        raise SetupError(f"cannot {action}: {error.strerror}") from error
 
 
 def quoted(value: object, max_chars: int = 60) -> str:

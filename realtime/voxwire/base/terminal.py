@@ -10,6 +10,8 @@ _LOG_INTERVAL_S = 10
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
+    """A table is a command's result, so any line of progress ends first."""
+    show_progress("")
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for name, *cells in (header, *rows):
         print("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())

@@ -10,16 +10,13 @@ from pathlib import Path
 import webencodings
 
 from voxwire.base.errors import SetupError
+from voxwire.base.whole_files import replacing
 
 
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8. The file appears under its name only when it is whole."""
-    partial = path.with_name(f".{path.name}.part")
-    try:
-        partial.write_bytes(text.encode(errors="replace"))
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(text.encode(errors="replace"))
 
 
 def read_text(file: Path, encoding: str | None = None, advice: str = "") -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from voxwire.backends.upstream.dialects import DIALECTS
-from voxwire.base.errors import SetupError
+from voxwire.base.errors import SetupError, attempting
 from voxwire.base.extras import require_extra
 from voxwire.base.terminal import print_table, show_progress
 from voxwire.cli.flags import (
@@ -124,7 +124,6 @@ def run(arguments: Namespace) -> int:
         stock = next((partial(stock_piper_throughput, p.path) for p in peers if isinstance(p, StockPiper)), None)
         results = run_plan(plan, peers, direct, None if plan.mixed_voices else stock, show_progress)
         health = asyncio.run(target.health(plan.url, plan.api_key))
-    show_progress("")
     print_table(report.HEADER, [report.row(series) for series in results.series()])
     for line in (*report.conclusions(plan, results), *report.server_facts(health)):
         print(line)
@@ -261,15 +260,14 @@ def _sampling(config: Config, plan: BenchPlan) -> dict[str, Any]:
 def _write_files(
     arguments: Namespace, config: Config, plan: BenchPlan, results: Results, server: dict[str, Any]
 ) -> None:
-    try:
-        if arguments.json:
+    if arguments.json:
+        with attempting(f"write {arguments.json}"):
             write_json(arguments.json, plan, results, server, _sampling(config, plan))
-        if arguments.plot:
-            from voxwire.tools.bench.plot import write_plot
+    if arguments.plot:
+        from voxwire.tools.bench.plot import write_plot
 
+        with attempting(f"write {arguments.plot}"):
             write_plot(arguments.plot, results, server.get("description") or plan.url)
-    except OSError as error:
-        raise SetupError(f"cannot write {error.filename}: {error.strerror}") from error
 
 
 def _time_starts(arguments: Namespace, config: Config) -> int:
@@ -290,7 +288,6 @@ def _measure_host(listeners: int, hold_s: float, fields: dict[str, object]) -> i
 
     show_progress("recording speech for the simulated device")
     results = measure_host(speech.record_with_piper(), listeners, hold_s, fields, show_progress)
-    show_progress("")
     print_table(["simulated", *report.HEADER[1:]], [report.row(series) for series in results.series()])
     print("\n".join(results.conclusions()))
     return int(any(measurement.error for measurement in results.plain.measurements))
@@ -308,10 +305,8 @@ def _count(destination: object) -> int:
         return 0
     print_table(count.HEADER, counts.rows())
     if isinstance(destination, Path):
-        try:
+        with attempting(f"write {destination}"):
             destination.write_text(text + "\n")
-        except OSError as error:
-            raise SetupError(f"cannot write {destination}: {error.strerror}") from error
     return 0
 
 
@@ -319,7 +314,6 @@ def _simulate() -> int:
     from voxwire.tools.simulation import report as simulation
 
     rows, conclusions = list(simulation.rows(show_progress)), list(simulation.conclusions(show_progress))
-    show_progress("")
     print_table(simulation.HEADER, rows)
     print("\n".join(conclusions))
     return 0

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from statistics import median
 
-from voxwire.base.errors import SetupError
+from voxwire.base.errors import SetupError, attempting
 from voxwire.base.extras import require_extra
 from voxwire.base.terminal import print_table, show_progress
 from voxwire.cli.flags import add_request_flags, add_url_flag, positive
@@ -47,11 +47,9 @@ def run(arguments: Namespace) -> int:
     saved = scores.read_run(arguments.against) if arguments.against else None
     if saved and saved.whisper != arguments.whisper:
         raise SetupError(f"the saved run was judged by {saved.whisper}: give that as --whisper")
-    try:
+    with attempting(f"make the folder {arguments.output}"):
         if arguments.output:
             arguments.output.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise SetupError(f"cannot make the folder {arguments.output}: {error.strerror}") from error
     stocks = _stock_runtimes(arguments)
     judge = Judge(arguments.whisper)
     model, recordings, skipped = asyncio.run(_record(arguments))
@@ -68,7 +66,6 @@ def run(arguments: Namespace) -> int:
     for recording in recordings:
         show_progress(f"listening: {len(result.scores) + 1}/{len(recordings)}")
         result.scores.append(judge.score(recording))
-    show_progress("")
     print_table(scores.HEADER, scores.rows(result))
     problems = [
         f"Failed, {recording.item.group} {recording.item.number}: {recording.error!r}"
@@ -130,7 +127,6 @@ def _check_marks(arguments: Namespace) -> int:
     recordings = asyncio.run(_record_marks(arguments, items))
     show_progress("listening")
     score, problems = score_marks(CtcRecognizer(arguments.aligner), recordings)
-    show_progress("")
     sources = sorted({source for speech in recordings for source in speech.sources})
     print_table(lip_sync.HEADER, [score.row(", ".join(sources))])
     if delays_ms := [speech.delay_ms for speech in recordings if speech.delay_ms is not None]:

@@ -131,9 +131,7 @@ def _key(text: str) -> str:
 
 
 def _json_object(text: str) -> dict[str, Any]:
-    try:
+    with contextlib.suppress(ValueError):
         if isinstance(fields := json.loads(text), dict):
             return fields
-    except ValueError:
-        pass
     raise ArgumentTypeError(f'must be a JSON object such as {{"voice": "anna"}}, got {text!r}')

@@ -21,7 +21,7 @@ from voxwire.library.request import SpeechCallOptions, parse_request
 from voxwire.marks.captions import CaptionFormat
 from voxwire.text.language import named
 from voxwire.text.lexicon import Lexicon
-from voxwire.text.reader import Reader, Style
+from voxwire.text.reader import Style, read_whole
 
 _BROKEN_PIPE = 141
 
@@ -73,11 +73,9 @@ def _show_text(arguments: Namespace) -> int:
         raise SetupError("--show-text reads the text here and makes no audio: leave out --url and -o")
     request, settings = parse_request(speech_options(arguments)), flags.config_from(arguments).text
     normalizes = settings.normalize if request.normalize is None else request.normalize
-    reader = Reader(Style(named(request.language) or named(settings.language), normalizes, Lexicon(settings.lexicon)))
-    reader.append("".join(_text(arguments)))
-    reader.flush(is_end=True)
+    style = Style(named(request.language) or named(settings.language), normalizes, Lexicon(settings.lexicon))
     try:
-        for segment in iter(reader.next_segment, None):
+        for segment in read_whole("".join(_text(arguments)), style):
             if segment.spoken:
                 print(segment.spoken, flush=True)
     except BrokenPipeError:

@@ -1,10 +1,9 @@
 """Compare our VoxCPM2 runtime with the voxcpm package, stage by stage, in every mode."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from voxwire.base.terminal import print_table
+from voxwire.base.terminal import print_table, show_progress
 from voxwire.cli.flags import add_checkpoint_flags, config_from, positive
 
 if TYPE_CHECKING:
@@ -22,14 +21,10 @@ def run(arguments: Namespace) -> int:
 
     config, passed = config_from(arguments), True
     for precision in precisions(config):
-        results = verify(config, arguments.max_patches, arguments.seed, _show_progress, precision)
+        results = verify(config, arguments.max_patches, arguments.seed, show_progress, precision)
         _print_figures(precision, results)
         passed &= _print_verdict(precision, results)
     return int(not passed)
-
-
-def _show_progress(line: str) -> None:
-    print(line, file=sys.stderr)
 
 
 def _print_figures(precision: str, results: dict[str, "Comparison"]) -> None:

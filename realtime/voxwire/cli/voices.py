@@ -10,7 +10,8 @@ from urllib.parse import quote
 
 import httpx
 
-from voxwire.base.errors import SetupError
+from voxwire.backends.upstream.dialects import base_url
+from voxwire.base.errors import SetupError, attempting
 from voxwire.cli.flags import add_url_flag
 from voxwire.client import _authorization
 
@@ -86,10 +87,8 @@ def _add(arguments: Namespace) -> None:
     if arguments.file is None:
         added = _call(arguments, "POST", json=fields | {"type": "prompt"})
     else:
-        try:
+        with attempting(f"read {arguments.file}"):
             sample = ("recording", arguments.file.read_bytes(), mimetypes.guess_type(arguments.file)[0])
-        except OSError as error:
-            raise SetupError(f"cannot read {arguments.file}: {error.strerror}") from error
         added = _call(arguments, "POST", data=fields, files={"audio_sample": sample})
     print(f"added {added['name']}")
     for warning in added["warnings"]:
@@ -103,8 +102,7 @@ def _remove(arguments: Namespace) -> None:
 
 
 def _call(arguments: Namespace, method: str, path: str = "", **body: Any) -> Any:
-    base = arguments.url if "://" in arguments.url else f"http://{arguments.url}"
-    url = f"{base.rstrip('/').removesuffix('/v1')}/v1/audio/voices{path}"
+    url = f"{base_url(arguments.url)}/v1/audio/voices{path}"
     try:
         response = httpx.request(method, url, timeout=_TIMEOUT_S, headers=_authorization(arguments.api_key), **body)
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:

@@ -39,7 +39,7 @@ from voxwire.session.events import (
 )
 from voxwire.session.service import Service
 from voxwire.session.session import MAX_PACKET_MS, Session
-from voxwire.transports.websocket import converse, error_event, error_fields
+from voxwire.transports.websocket import check_size, converse, error_event, error_fields
 
 _COMMANDS: dict[str, type[Command]] = {
     "speak": Speak,
@@ -106,7 +106,7 @@ class NativeConversation:
                 fields = _decode(frame)
                 self._check_id(fields)
                 kind = _COMMANDS[fields.pop("type")]
-                self._check_size(frame)
+                check_size(frame, self._max_message_bytes)
                 self._session.submit(parse(kind, fields))
             except RequestError as error:
                 self._session.refuse(kind, fields.get("id"), error)
@@ -136,11 +136,6 @@ class NativeConversation:
             raise RequestError("invalid_request", f"the id {quoted(id_)} has been used in this session")
         elif id_ is None and fields.get("more") is True:
             raise RequestError("invalid_request", "more: true needs an id, for the appends to name")
-
-    def _check_size(self, frame: str) -> None:
-        size, limit = len(frame.encode()), self._max_message_bytes
-        if size > limit:
-            raise RequestError("too_large", f"the message has {size} bytes, and the limit is {limit}")
 
 
 def _decode(frame: str) -> JsonObject:

@@ -35,6 +35,14 @@ class Style:
         return (named(self.language_in(manner)) if manner.voice or manner.language else None) or self.language
 
 
+def read_whole(text: str, style: Style) -> Iterator[Segment]:
+    """Return the segments of a text that has all arrived. Each is worked out when it is asked for."""
+    reader = Reader(style)
+    reader.append(text)
+    reader.flush(is_end=True)
+    return iter(reader.next_segment, None)
+
+
 class Reader:
     """Puts each part of the text into the words that are said, when the next segment is asked for."""
 

@@ -27,7 +27,7 @@ JSON = "application/json"
 
 GENERATED = {"X-AI-Generated": "true"}
 _BODY_TIMEOUT_S = 30
-_STATUS: dict[Code, int] = {
+HTTP_STATUS: dict[Code, int] = {
     "invalid_request": 400,
     "unknown_voice": 400,
     "unsupported": 400,
@@ -70,18 +70,14 @@ class UtteranceFailed(RequestError):
 
 def error_body(error: RequestError) -> JsonObject:
     """Return an error in the form that both OpenAI's and vLLM-Omni's clients read."""
-    kind = "server_error" if _STATUS[error.code] >= 500 else "invalid_request_error"
+    kind = "server_error" if HTTP_STATUS[error.code] >= 500 else "invalid_request_error"
     detail = {"message": error.message, "type": kind, "param": error.param, "code": error.code}
     # Some clients write the top-level message into a page as it is.
     return {"error": detail, "message": error.message.replace("<", "‹").replace(">", "›")}
 
 
-def status_of(error: RequestError) -> int:
-    return _STATUS[error.code]
-
-
 def error_response(error: RequestError, status: int | None = None) -> JSONResponse:
-    return _Refusal(error, status or _STATUS[error.code])
+    return _Refusal(error, status or HTTP_STATUS[error.code])
 
 
 class _Refusal(JSONResponse):

@@ -30,6 +30,11 @@ def error_event(error: RequestError) -> JsonObject:
     return {"type": "error", **error_fields(error)}
 
 
+def check_size(frame: str | bytes, max_bytes: int) -> None:
+    if (size := len(frame.encode() if isinstance(frame, str) else frame)) > max_bytes:
+        raise RequestError("too_large", f"the message has {size} bytes, and the limit is {max_bytes}")
+
+
 async def refuse(socket: WebSocket, error: RequestError) -> None:
     """Dismiss a socket that was never served, and have the refusal logged."""
     socket.scope["refused_as"] = error.code

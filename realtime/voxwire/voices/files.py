@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from voxwire.base.errors import SetupError
+from voxwire.base.whole_files import replacing
 from voxwire.config import DEFAULT_KEY
 
 _PARALLEL_READS = 16
@@ -66,15 +67,8 @@ class _Local:
     def write(self, path: str, content: bytes) -> None:
         target = self._root / path
         _make_folder(target.parent)
-        partial = target.with_name(_partial_name())
-        try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(target, _partial_name()) as file:
+            file.write(content)
         _sync(target.parent)
 
     def delete(self, path: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from voxwire.audio.pcm import Samples
-from voxwire.base.errors import RequestError, SetupError, quoted
+from voxwire.base.errors import RequestError, SetupError, attempting, quoted
 
 _STYLE_SIZE, _MAX_PHONEMES = 256, 510
 _LANGUAGES = {
@@ -90,10 +90,8 @@ def _language_of(name: str) -> str:
 
 
 def _read_table(file: Path) -> Samples:
-    try:
+    with attempting(f"read {file}"):
         values = np.fromfile(file, "<f4")
-    except OSError as error:
-        raise SetupError(f"cannot read {file}: {error.strerror}") from error
     if values.size < _MAX_PHONEMES * _STYLE_SIZE or values.size % _STYLE_SIZE or not np.isfinite(values).all():
         raise SetupError(
             f"{file} is not a Kokoro voice, which is {_MAX_PHONEMES} rows of {_STYLE_SIZE} float32 numbers"

@@ -14,7 +14,7 @@ from voxwire.dialects.hosted.responses import encoded
 from voxwire.session.driver import AsyncSession
 from voxwire.session.events import WordMark
 from voxwire.transports.error_form import ErrorForm
-from voxwire.transports.http import status_of
+from voxwire.transports.http import HTTP_STATUS
 from voxwire.transports.websocket import close_code
 
 _PARTIAL = 206
@@ -65,7 +65,7 @@ def done_message(id_: str | None) -> JsonObject:
 
 
 def error_message(error: RequestError, scope: Scope, id_: str | None = None) -> JsonObject:
-    status, body = _response(error, status_of(error), scope)
+    status, body = _response(error, HTTP_STATUS[error.code], scope)
     # LiveKit's plugin takes any message that is `done` for a normal end, and would hide the error.
     is_done = not Headers(scope=scope).get("user-agent", "").startswith("LiveKit")
     return {"type": "error", "context_id": id_, "status_code": status, "done": is_done, **body}

@@ -79,7 +79,7 @@ class CartesiaSocket(ContextSocket[_CartesiaMessage, _SocketContext]):
     ) -> _SocketContext:
         return _SocketContext(session, id_, delivery, first.settings)
 
-    def _obey(self, id_: str | None, message: _CartesiaMessage) -> None:
+    def _apply(self, id_: str | None, message: _CartesiaMessage) -> None:
         if message.input.cancel:
             for cancelled in self._named(id_):
                 self._cancel(cancelled)

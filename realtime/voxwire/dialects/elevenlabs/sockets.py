@@ -136,7 +136,7 @@ class StreamInput(ContextSocket[ElevenLabsMessage, _AlignedContext]):
     ) -> _AlignedContext:
         return _AlignedContext(session, id_, delivery, "message", {})
 
-    def _obey(self, id_: str | None, message: ElevenLabsMessage) -> None:
+    def _apply(self, id_: str | None, message: ElevenLabsMessage) -> None:
         context = self._say(id_, message)
         if message.text == "":
             self._close()
@@ -176,7 +176,7 @@ class MultiStreamInput(StreamInput):
         origin: _Origin = "context" if self._query.sync_alignment else chained
         return _AlignedContext(session, id_, delivery, origin, {"contextId": id_})
 
-    def _obey(self, id_: str | None, message: ElevenLabsMessage) -> None:
+    def _apply(self, id_: str | None, message: ElevenLabsMessage) -> None:
         if context := self._say(id_, message):
             if message.flush:
                 # LiveKit flushes every sentence, and may still interrupt. At its text's end it flushes with no text.

@@ -22,7 +22,7 @@ from voxwire.dialects.hosted.api import Backing, Delivery, Wishes
 from voxwire.dialects.hosted.context import AudioPacket, Ended, SpeechContext
 from voxwire.session.driver import AsyncSession
 from voxwire.session.service import Service
-from voxwire.transports.websocket import converse
+from voxwire.transports.websocket import check_size, converse
 
 _MAX_UNSENT = 256  # At this many messages, the client's next message waits.
 _MAX_ID_CHARS = 256
@@ -87,7 +87,7 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
         """Make the context that a message opens."""
 
     @abstractmethod
-    def _obey(self, id_: str | None, message: _Message) -> None:
+    def _apply(self, id_: str | None, message: _Message) -> None:
         """Carry a message out, once any context that it opens has been made."""
 
     @abstractmethod
@@ -159,7 +159,7 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
                 id_, has_id = self._id_in(fields), True
                 is_last = self._ends_text(fields)
                 broken_by = self._broken.pop(id_, None) if is_last else self._broken.get(id_)
-                self._check_size(frame)
+                check_size(frame, self._limits.max_message_bytes)
                 message, wishes = self._read(id_, fields)
                 if wishes and broken_by:
                     cause = "this context failed earlier, so end it or use another context_id"
@@ -174,7 +174,7 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
                     self._contexts[session] = self._new_context(session, id_, delivery, message)
                 elif self._spare:
                     self._spare.refresh()
-                self._obey(id_, message)
+                self._apply(id_, message)
         except RequestError as error:
             if not is_last:
                 self._note_broken(id_, error)
@@ -186,11 +186,6 @@ class ContextSocket(ABC, Generic[_Message, _Context]):
             self._broken.setdefault(id_, error.copy())
         if len(self._broken) > _MAX_BROKEN:
             del self._broken[next(iter(self._broken))]
-
-    def _check_size(self, frame: str | bytes) -> None:
-        size, limit = len(frame.encode() if isinstance(frame, str) else frame), self._limits.max_message_bytes
-        if size > limit:
-            raise RequestError("too_large", f"the message has {size} bytes, and the limit is {limit}")
 
     def _refuse(self, id_: str | None, contexts: list[_Context], error: RequestError) -> None:
         """A refused message ends its context, so that no text is spoken with words missing from its middle."""

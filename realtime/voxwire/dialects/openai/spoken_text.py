@@ -13,7 +13,7 @@ from voxwire.base.validation import parse
 from voxwire.dialects.openai.plan import Context
 from voxwire.dialects.openai.requests import TextRequest
 from voxwire.session.commands import UtteranceOptions
-from voxwire.text.reader import Reader
+from voxwire.text.reader import read_whole
 from voxwire.transports.http import read_body
 
 _MAX_CHARS = 10_000  # The whole answer is in memory at once.
@@ -27,13 +27,12 @@ async def show_text(context: Context, request: Request) -> Response:
         raise RequestError("too_large", cause, "input")
     request.scope["caller"].account.count_request(time.monotonic())
     options = UtteranceOptions(**asked.model_dump(exclude={"input"}))
-    reader, allowance = Reader(service.style(options, service.own_voice(options))), Allowance(service.throttle)
-    reader.append(asked.input)
-    reader.flush(is_end=True)
+    unread = read_whole(asked.input, service.style(options, service.own_voice(options)))
+    allowance = Allowance(service.throttle)
     segments: list[JsonObject] = []
     while True:
         with allowance.spending():
-            if (segment := reader.next_segment()) is None:
+            if (segment := next(unread, None)) is None:
                 return JSONResponse({"segments": segments})
         if segment.spoken:
             end = segment.start + len(segment.text)

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import httpx
 
 from voxwire.audio.pcm import to_s16le
-from voxwire.backends.base import Options, Voice
+from voxwire.backends.base import Backend, Options, Patch, Voice
 from voxwire.backends.catalog import load_backend
 from voxwire.backends.upstream.dialects import DIALECTS
 from voxwire.base.errors import SetupError, first_line
@@ -18,7 +18,7 @@ from voxwire.base.extras import require_extra
 from voxwire.base.threads import usable_cores
 from voxwire.client import _authorization
 from voxwire.config import Config, UpstreamConfig
-from voxwire.text.reader import Reader, Style
+from voxwire.text.reader import Style, read_whole
 from voxwire.text.segments import Segment
 from voxwire.tools.bench.figures import PATCH_S
 from voxwire.tools.bench.http import Packets
@@ -49,6 +49,19 @@ def measure_peer(peer: Peer, text: str, max_audio_s: float | None) -> Measuremen
     return measurement
 
 
+def patches_alone(backend: Backend[Any, Any], stream: Any) -> Generator[Patch, None, None]:
+    """Step one stream, with no engine around it, until it ends or this generator is closed."""
+    try:
+        while True:
+            if news := stream.next_work.awaits:
+                news.result()
+            yield (patch := backend.step([stream])[0])
+            if patch.last:
+                return
+    finally:
+        backend.close(stream)
+
+
 class DirectBackend:
     """voxwire's own model with no server around it, which shows what the server adds."""
 
@@ -60,24 +73,13 @@ class DirectBackend:
         self.sample_rate = self._backend.capabilities.sample_rate
 
     def stream(self, text: str) -> Audio:
-        reader = Reader(Style("en"))
-        reader.append(text)
-        reader.flush(is_end=True)
-        return self._speak(list(iter(reader.next_segment, None)))
+        return self._speak(list(read_whole(text, Style("en"))))
 
     def _speak(self, segments: list[Segment]) -> Audio:
         for segment in segments:
-            stream, is_last = self._backend.open(segment, self._voice, self._options), False
-            try:
-                while not is_last:
-                    if news := stream.next_work.awaits:
-                        news.result()
-                    (patch,) = self._backend.step([stream])
-                    is_last = patch.last
-                    if patch.samples.size:
-                        yield to_s16le(patch.samples)
-            finally:
-                self._backend.close(stream)
+            stream = self._backend.open(segment, self._voice, self._options)
+            with contextlib.closing(patches_alone(self._backend, stream)) as patches:
+                yield from (to_s16le(patch.samples) for patch in patches if patch.samples.size)
 
 
 class DirectUpstream:

@@ -5,15 +5,15 @@ import os
 import re
 import subprocess
 import sys
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from voxwire.base.errors import SetupError
 
 WYOMING_FLAGS = "--wyoming-port=0", "--wyoming-host=127.0.0.1", "--wyoming-allow-no-key"
-_READY = re.compile(r"ready at (https?://\S+): (.*)")
+_STOP_TIMEOUT_S = 30
+_READY = re.compile(r"(?:ready at|is running on) (https?://\S+?)(?:: |$)(.*)")  # The second is the example agent's.
 _WYOMING = re.compile(r"Wyoming listens at (tcp://\S+)")
 
 
@@ -38,31 +38,33 @@ def running_program(command: Sequence[str], environment: Mapping[str, str] | Non
     fixed = {"VOXWIRE_LOG_FORMAT": "text", "VOXWIRE_WEBRTC_BIND_ADDRESS": "127.0.0.1"}
     ready: Future[re.Match[str]] = Future()
     wyoming_urls = list[str]()
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        env={**os.environ, **fixed, **(environment or {})},
-    ) as process:
+    variables = {**os.environ, **fixed, **(environment or {})}
 
-        def follow_log() -> None:
-            for line in process.stderr or ():
-                if not re.search(" INFO (utterance|refusal|stopping)", line):
-                    sys.stderr.write(line)
-                wyoming_urls.extend(_WYOMING.findall(line))
-                if not ready.done() and (match := _READY.search(line)):
-                    ready.set_result(match)
-            if not ready.done():
-                ready.set_exception(SetupError("the server did not start; its log is above"))
+    def follow_log(log: Iterable[str]) -> None:
+        for line in log:
+            if not re.search(" INFO (utterance|refusal|stopping)", line):
+                sys.stderr.write(line)
+            wyoming_urls.extend(_WYOMING.findall(line))
+            if not ready.done() and (match := _READY.search(line)):
+                ready.set_result(match)
+        if not ready.done():
+            ready.set_exception(SetupError("the server did not start; its log is above"))
 
-        follower = threading.Thread(target=follow_log)
-        follower.start()
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables)
+    with process, ThreadPoolExecutor(1) as follower, stopping(process):
+        follower.submit(follow_log, process.stderr or ())
+        yield RunningServer(ready.result()[1], ready.result()[2], process.pid, *wyoming_urls[:1])
+
+
+@contextlib.contextmanager
+def stopping(process: "subprocess.Popen[str]") -> Iterator["subprocess.Popen[str]"]:
+    """Ask a child process to end when the block does, and kill it if it takes too long."""
+    try:
+        yield process
+    finally:
+        process.terminate()
         try:
-            yield RunningServer(ready.result()[1], ready.result()[2], process.pid, *wyoming_urls[:1])
-        finally:
-            process.terminate()
-            try:
-                process.wait(timeout=30)
-            except subprocess.TimeoutExpired:
-                process.kill()
-            follower.join()
+            process.wait(_STOP_TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()

@@ -23,17 +23,6 @@ _PLAN_FIELDS = (
     "max_audio_s",
 )
 _SERVER_FIELDS = "model", "description", "realtime", "slots", "warnings", "peak_memory_mb"
-_FIELDS = (
-    "first_packet_s",
-    "first_sound_s",
-    "total_s",
-    "audio_s",
-    "first_audio_s",
-    "rtf",
-    "underruns",
-    "error",
-    "detail",
-)
 
 
 def write_json(
@@ -69,5 +58,5 @@ def _series(series: Series) -> dict[str, Any]:
 
 
 def _request(measurement: Measurement, started_s: float) -> dict[str, Any]:
-    asked = {"text": measurement.text, "chars": len(measurement.text), "sent_at_s": measurement.sent_at_s - started_s}
-    return asked | {name: getattr(measurement, name) for name in _FIELDS}
+    figures = {name: value for name, value in vars(measurement).items() if name != "listener"}
+    return figures | {"chars": len(measurement.text), "sent_at_s": measurement.sent_at_s - started_s}

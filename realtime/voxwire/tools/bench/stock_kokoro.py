@@ -13,7 +13,7 @@ from voxwire.base.errors import SetupError
 from voxwire.base.extras import require_extra
 from voxwire.base.revisions import KOKORO_REPOSITORY, revision_of
 from voxwire.config import Config
-from voxwire.text.reader import Reader, Style
+from voxwire.text.reader import Style, read_whole
 from voxwire.text.segments import Segment
 from voxwire.tools.bench.peers import Audio, measure_peer, piper_session, thread_counts
 from voxwire.tools.bench.prompts import PROMPTS
@@ -57,10 +57,8 @@ class StockKokoro:
         self.name = f"Kokoro's whole graph ({precision}, threads={threads})"
 
     def stream(self, text: str) -> Audio:
-        reader = Reader(Style("en" if self._blend.language.startswith("en") else None))
-        reader.append(text)
-        reader.flush(is_end=True)
-        return self._speak(" ".join(segment.spoken for segment in iter(reader.next_segment, None)))
+        style = Style("en" if self._blend.language.startswith("en") else None)
+        return self._speak(" ".join(segment.spoken for segment in read_whole(text, style)))
 
     def _speak(self, spoken: str) -> Audio:
         for sentence in _SENTENCE_END.split(self._front_end.transcribe(Segment(spoken), self._blend.language).symbols):

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import ValidationError
 
-from voxwire.base.errors import SetupError
+from voxwire.base.errors import SetupError, attempting
 from voxwire.base.validation import Strict, explain
 from voxwire.tools.evaluation.faults import FAULTS
 
@@ -98,8 +98,7 @@ def regressions(run: Run, saved: Run) -> Iterator[str]:
 def read_run(path: Path) -> Run:
     file = path / "run.json" if path.is_dir() else path
     try:
-        return Run.model_validate_json(file.read_bytes())
-    except OSError as error:
-        raise SetupError(f"cannot read {file}: {error.strerror}") from error
+        with attempting(f"read {file}"):
+            return Run.model_validate_json(file.read_bytes())
     except ValidationError as error:
         raise SetupError(f"{file} is not a run that voxwire eval saved: {explain(error, Run)}") from error

@@ -10,11 +10,9 @@ import argparse
 import asyncio
 import contextlib
 import importlib
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
@@ -30,7 +28,7 @@ from voxwire.base.errors import SetupError
 from voxwire.base.terminal import print_table
 from voxwire.client import connect
 from voxwire.recognition.errors import count_errors
-from voxwire.tools.bench.process import running_server
+from voxwire.tools.bench.process import running_program, running_server
 from voxwire.tools.measure.chromium import launch_chromium
 
 _EXAMPLE = Path(__file__).parents[4] / "examples" / "agent"
@@ -80,21 +78,6 @@ async def _spoken_questions(url: str) -> list[Samples]:
         return [from_s16le(await utterance.read()) for utterance in utterances]
 
 
-@contextlib.contextmanager
-def _running_agent(flags: list[str]) -> Iterator[str]:
-    command = [sys.executable, str(_EXAMPLE / "agent.py"), "--port", "0", *flags]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as agent:
-        try:
-            for line in agent.stderr or ():
-                sys.stderr.write(line)
-                if "is running on" in line:
-                    yield line.split()[-1]
-                    return
-            raise SetupError("the agent did not start; its log is above")
-        finally:
-            agent.terminate()
-
-
 def _recorded_waits_ms(peaks: Samples) -> list[float]:
     """Return the time from the last sound of each question to the next sound of the call."""
     asked, answered = np.flatnonzero(peaks[:, 0] > _VOICE_LEVEL), np.flatnonzero(peaks[:, 1] > AUDIBLE_LEVEL)
@@ -122,8 +105,9 @@ def _measure_call(agent_flags: list[str]) -> None:
         questions = [np.pad(each, (0, round(_ANSWER_S * _RATE))) for each in asyncio.run(_spoken_questions(server.url))]
         speech = np.pad(np.concatenate(questions), (round(_LEAD_IN_S * _RATE), 0))
         (microphone := Path(folder, "questions.wav")).write_bytes(wav_bytes(to_s16le(speech), _RATE))
-        with _running_agent(["--voxwire", server.url, *agent_flags]) as agent_url:
-            rows, waits_ms = asyncio.run(_converse(agent_url, microphone, speech.size / _RATE))
+        command = sys.executable, str(_EXAMPLE / "agent.py"), "--port", "0", "--voxwire", server.url, *agent_flags
+        with running_program(command) as agent:
+            rows, waits_ms = asyncio.run(_converse(agent.url, microphone, speech.size / _RATE))
     if not (rows and waits_ms):
         raise SetupError(f"no question was answered within {_ANSWER_S:g} s; is the machine busy?")
     print(f"{len(rows)} of {len(_QUESTIONS)} questions were answered. By the recordings, in ms:", *waits_ms)

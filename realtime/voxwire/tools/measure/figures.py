@@ -14,7 +14,7 @@ from typing import NamedTuple
 import regex
 
 from voxwire.text.figures.numerals import MAX_DIGITS, spelled
-from voxwire.text.reader import Reader, Style
+from voxwire.text.reader import Style, read_whole
 
 _SPOKEN_FIRST = ("de", "ru")  # The other sets put the written form first.
 _MONTH = "january|february|march|april|may|june|july|august|september|october|november|december"
@@ -71,10 +71,7 @@ def cases(folder: Path, language: str) -> Iterator[NemoCase]:
 
 
 def said(text: str, language: str) -> str:
-    reader = Reader(Style(language))
-    reader.append(text)
-    reader.flush(is_end=True)
-    return " ".join(segment.spoken for segment in iter(reader.next_segment, None))
+    return " ".join(segment.spoken for segment in read_whole(text, Style(language)))
 
 
 def letters(text: str) -> str:

@@ -12,11 +12,10 @@ import argparse
 import asyncio
 import base64
 import json
-import os
 import re
-import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -24,10 +23,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from playwright.async_api import BrowserContext
 
-from voxwire.base.errors import SetupError
 from voxwire.base.terminal import print_table, show_progress
 from voxwire.recognition.errors import count_errors
-from voxwire.tools.bench.process import running_server
+from voxwire.tools.bench.process import RunningServer, running_program, running_server
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.evaluation.items import ITEMS
 from voxwire.tools.measure.sounds import read_recording
@@ -105,26 +103,19 @@ def _passages() -> list[str]:
     return passages
 
 
-def _start_server(internet: SmallInternet) -> None:
+def _serving(internet: SmallInternet) -> AbstractContextManager[RunningServer]:
     with running_server(["--model", "piper"]):  # This fetches the voice, which the test network could not.
         pass
     settings = {
         "HF_HUB_OFFLINE": "1",
         "VOXWIRE_CACHE_MAX_MB": "200",
-        "VOXWIRE_LOG_FORMAT": "text",
+        "VOXWIRE_WEBRTC_BIND_ADDRESS": "0.0.0.0",
         "VOXWIRE_WEBRTC_PUBLIC_ADDRESS": SERVER_PUBLIC,
         "VOXWIRE_WEBRTC_UDP_PORTS": json.dumps(FORWARDED_UDP_PORTS),
         "VOXWIRE_ALLOWED_HOSTS": json.dumps([SERVER_PUBLIC]),
     }
     flags = "--model", "piper", "--host", "0.0.0.0", "--port", str(_PORT), "--allow-no-key"
-    command = sys.executable, "-m", "voxwire", "serve", *flags
-    server = internet.server.start(*command, env=os.environ | settings, stderr=subprocess.PIPE)
-    log = []
-    for line in server.stderr or ():  # What it logs later fits into the pipe.
-        if "ready at" in line:
-            return
-        log.append(line)
-    raise SetupError(f"the server did not start: {''.join(log)}")
+    return running_program(internet.server.command(sys.executable, "-m", "voxwire", "serve", *flags), settings)
 
 
 async def _evaluate(browser: BrowserContext, script: str, argument: object) -> Any:
@@ -143,8 +134,7 @@ async def _record(folder: Path, texts: list[str]) -> None:
         for index, recording in enumerate(outcome["recordings"]):
             (own / f"{index}.webm").write_bytes(base64.b64decode(recording))
 
-    with small_internet() as internet:
-        _start_server(internet)
+    with small_internet() as internet, _serving(internet):
         async with callers_browser(internet) as browser:
             await _evaluate(browser, _FILL_CACHE, texts)
             await record(_CLEAN, _CALLS)
@@ -186,7 +176,6 @@ def _score(folder: Path) -> None:
         change = f"{added.mean():+.1f} ± {added.std(ddof=1) / np.sqrt(added.size):.1f}"
         rate = f"{errors.sum()} of {words.sum()}, {errors.sum() / words.sum():.1%}"
         rows.append([name, rate, change, *_link_figures(calls["stats"])])
-    show_progress("")
     link = ["round trip ms", "packets lost", "frames from FEC", "concealed", "jitter buffer ms"]
     print_table(["", "word errors", "points ± standard error", *link], rows)
 

@@ -9,7 +9,7 @@ hears the recordings as VoxCPM2 would give them: 160 ms at a time, at 48 kHz.
 
 import argparse
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ from voxwire.marks.follow import followed_source
 from voxwire.marks.source import MarkSource, Pace, look_ahead_s
 from voxwire.marks.timing import TimedViseme, Timing
 from voxwire.text.segments import Segment
+from voxwire.tools.bench.peers import patches_alone
 from voxwire.tools.evaluation.lip_sync import HEADER, LipSyncScore, TrueMarks
 
 RATE, PATCH_SAMPLES = 48000, 7680
@@ -39,27 +40,23 @@ class LabelledSpeech(NamedTuple):
     truth: TrueMarks
 
 
-def read_folder(folder: Path) -> Iterator[LabelledSpeech]:
+def read_folder(folder: Path) -> tuple[list[LabelledSpeech], list[bool]]:
+    """Return the recordings, and whether the label of each of their words is undisputed."""
+    speech, is_undisputed = [], []
     for path in sorted(folder.glob("*.json")):
         labels, reader = json.loads(path.read_bytes()), AudioReader()
         samples = reader.push(path.with_suffix(".wav").read_bytes())
         truth = TrueMarks.of(labels["word_starts"], [TimedViseme(*v) for v in labels["visemes"]])
-        yield LabelledSpeech(labels["text"], resample(samples, reader.sample_rate, RATE), truth)
-
-
-def _is_undisputed(folder: Path) -> list[bool]:
-    labelled = (json.loads(path.read_bytes()) for path in sorted(folder.glob("*.json")))
-    return [word not in own.get("disputed", ()) for own in labelled for word in range(len(own["word_starts"]))]
+        speech.append(LabelledSpeech(labels["text"], resample(samples, reader.sample_rate, RATE), truth))
+        is_undisputed += [word not in labels.get("disputed", ()) for word in range(len(labels["word_starts"]))]
+    return speech, is_undisputed
 
 
 def self_labelled(backend: Backend[Any, Any], text: str, voice: str = "default") -> LabelledSpeech:
     """Have a model that gives its own marks say one segment, and take those marks as the truth."""
     stream = backend.open(Segment(text), backend.prepare_voice(Voice(voice)), Options(seed=0), lead_s=9.0)
     onset = Onset(rate := backend.capabilities.sample_rate)
-    patches = [onset.trim(*backend.step([stream]))]
-    while not patches[-1].last:
-        patches.append(onset.trim(*backend.step([stream])))
-    backend.close(stream)
+    patches = [onset.trim(patch) for patch in patches_alone(backend, stream)]
     timings = [patch.timing for patch in patches if patch.timing]
     starts_s = [word.start_s for timing in timings for word in timing.words]
     truth = TrueMarks.of(starts_s, [viseme for timing in timings for viseme in timing.visemes])
@@ -102,8 +99,7 @@ def main() -> None:
 
         runs.append(("aligned", aligned_source(CtcRecognizer(arguments.aligner)), 1.0))
     for folder in arguments.folders:
-        speech = list(read_folder(folder))
-        is_undisputed, rows = _is_undisputed(folder), []
+        (speech, is_undisputed), rows = read_folder(folder), []
         for name, source, rtf in runs:
             rows.append((score := score_source(source, speech, rtf)).row(name))
             if not all(is_undisputed):

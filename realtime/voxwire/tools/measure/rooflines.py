@@ -26,7 +26,7 @@ from voxwire.backends.voxcpm2.passes import Bucket, ReplayedPasses
 from voxwire.backends.voxcpm2.slots import Slots
 from voxwire.base.model_settings import VoxCPM2Config
 from voxwire.config.loading import load_config
-from voxwire.text.reader import Reader, Style
+from voxwire.text.reader import Style, read_whole
 from voxwire.text.segments import Segment
 from voxwire.tools.bench.figures import PATCH_S
 from voxwire.tools.bench.random_model import random_networks
@@ -106,10 +106,7 @@ def piper_operations(voice: Any, path: Path, text: str, length_scale: float) -> 
 
 
 def first_segment(text: str) -> str:
-    reader = Reader(Style("en"))
-    reader.append(text)
-    reader.flush(is_end=True)
-    return segment.spoken if (segment := reader.next_segment()) else ""
+    return next(read_whole(text, Style("en"))).spoken
 
 
 def piper_figures(run: Any, alone: Any, _: Any) -> Iterator[tuple[str, Any]]:

@@ -25,7 +25,7 @@ from wyoming.tts import Synthesize, SynthesizeChunk, SynthesizeStart, Synthesize
 from voxwire.base.errors import SetupError
 from voxwire.tools.bench.figures import percentile
 from voxwire.tools.bench.peers import thread_counts
-from voxwire.tools.bench.process import running_server
+from voxwire.tools.bench.process import running_server, stopping
 from voxwire.tools.bench.prompts import PROMPTS
 
 _ROUNDS = 3
@@ -49,17 +49,14 @@ def _running_peer(python: str, voice: Path, threads: int) -> Iterator[str]:
     url = f"tcp://127.0.0.1:{address[1]}"
     # Given a file, and not a name from its catalogue, it downloads nothing.
     flags = "--uri", url, "--voice", str(voice), "--data-dir", str(voice.parent), "--samples-per-chunk", "4096"
-    with subprocess.Popen([python, "-c", _WITH_THREADS, str(threads), *flags]) as peer:
-        try:
-            while True:
-                if peer.poll() is not None:
-                    raise SetupError("wyoming-piper did not start; its log is above")
-                with contextlib.suppress(ConnectionRefusedError), socket.create_connection(address):
-                    break
-                time.sleep(0.1)
-            yield url
-        finally:
-            peer.terminate()
+    with stopping(subprocess.Popen([python, "-c", _WITH_THREADS, str(threads), *flags], text=True)) as peer:
+        while True:
+            if peer.poll() is not None:
+                raise SetupError("wyoming-piper did not start; its log is above")
+            with contextlib.suppress(ConnectionRefusedError), socket.create_connection(address):
+                break
+            time.sleep(0.1)
+        yield url
 
 
 async def _first_audio_s(url: str, text: str, is_streamed: bool) -> float:

@@ -9,11 +9,12 @@ import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from voxwire.base.errors import SetupError
+from voxwire.tools.bench.process import stopping
 
 _PACKAGES = {
     "ip": "iproute2",
@@ -24,7 +25,6 @@ _PACKAGES = {
     **dict.fromkeys(("unshare", "nsenter", "setpriv"), "util-linux"),
 }
 _NEW_USER = "--user", "--map-root-user"
-_STOP_TIMEOUT_S = 10
 
 
 def program(name: str) -> str:
@@ -32,20 +32,6 @@ def program(name: str) -> str:
     if path := shutil.which(name, path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin"):
         return path
     raise SetupError(f"the test network needs the program {name}; Debian has it in {_PACKAGES.get(name, name)}")
-
-
-def check_namespaces() -> None:
-    """Raise if this user may not make namespaces, as in most containers."""
-    done = subprocess.run([program("unshare"), *_NEW_USER, "--net", "true"], capture_output=True, text=True)
-    if done.returncode:
-        raise _refused(done.stderr)
-
-
-def _refused(cause: str) -> SetupError:
-    return SetupError(
-        f"cannot make a network namespace: {cause.strip()}. "
-        "On Ubuntu, allow it with: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
-    )
 
 
 class NetworkHost:
@@ -58,9 +44,12 @@ class NetworkHost:
         unshare = program("unshare")
         command = beside.command(unshare, *hold) if beside else [unshare, *_NEW_USER, *hold]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        holder = stack.enter_context(_running(command, **pipes))
+        holder = self._start(command, **pipes)
         if not (holder.stdout and holder.stdout.readline()):
-            raise _refused(holder.communicate()[1])
+            raise SetupError(
+                f"cannot make a network namespace: {holder.communicate()[1].strip()}. "
+                "On Ubuntu, allow it with: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+            )
         self.pid = holder.pid
         self.ip("link set lo up")
 
@@ -71,7 +60,7 @@ class NetworkHost:
 
     def start(self, *arguments: str, **options: Any) -> "subprocess.Popen[str]":
         """Start a program that runs for as long as the host lasts. `options` are those of `Popen`."""
-        return self._stack.enter_context(_running(self.command(*arguments), **options))
+        return self._start(self.command(*arguments), **options)
 
     def run(self, *arguments: str, script: str = "") -> str:
         done = subprocess.run(self.command(*arguments), input=script, capture_output=True, text=True)
@@ -93,15 +82,6 @@ class NetworkHost:
         path.chmod(0o700)
         return path
 
-
-@contextlib.contextmanager
-def _running(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[str]"]:
-    with subprocess.Popen(command, text=True, **options) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-            try:
-                process.wait(_STOP_TIMEOUT_S)
-            except subprocess.TimeoutExpired:
-                process.kill()
+    def _start(self, command: Sequence[str], **options: Any) -> "subprocess.Popen[str]":
+        process = self._stack.enter_context(subprocess.Popen(command, text=True, **options))
+        return self._stack.enter_context(stopping(process))

@@ -1,6 +1,8 @@
 """Gives each of our stages the package's inputs, so that an error shows where it starts; then runs freely."""
 
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from voxwire.backends.voxcpm2.kernels import Place
 from voxwire.backends.voxcpm2.networks import Networks
 from voxwire.backends.voxcpm2.transformer import Transformer
 from voxwire.text.segments import Segment
+from voxwire.tools.bench.peers import patches_alone
 from voxwire.tools.verify.trace import Trace
 
 # In bfloat16 each side's own rounding leaves 35 to 45 dB, and a fault gives about 0.
@@ -57,16 +60,9 @@ def compare(backend: VoxCPM2Backend, trace: Trace) -> Comparison:
 
 
 def _run_freely(backend: VoxCPM2Backend, trace: Trace) -> tuple[VoxStream, list[Samples]]:
-    case, patches = trace.case, list[Samples]()
-    stream = backend.open(Segment(case.text), backend.prepare_voice(case.voice), case.options)
-    while len(patches) < trace.max_patches:
-        (patch,) = backend.step([stream])
-        if patch.samples.size:
-            patches.append(patch.samples)
-        if patch.last:
-            break
-    backend.close(stream)
-    return stream, patches
+    stream = backend.open(Segment(trace.case.text), backend.prepare_voice(trace.case.voice), trace.case.options)
+    with closing(patches_alone(backend, stream)) as patches:
+        return stream, list(islice((patch.samples for patch in patches if patch.samples.size), trace.max_patches))
 
 
 def _stages(networks: Networks, stream: VoxStream, trace: Trace) -> dict[str, tuple[list[Tensor], list[Tensor]]]:

@@ -14,7 +14,7 @@ from starlette.routing import BaseRoute, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from voxwire.base.bounded_json import parse_json
-from voxwire.base.errors import RequestError, SetupError, quoted
+from voxwire.base.errors import RequestError, attempting, quoted
 from voxwire.base.shares import Pool
 from voxwire.base.validation import explain
 from voxwire.config import Config
@@ -52,11 +52,9 @@ class Signalling:
     ) -> None:
         config, host, keys = server.webrtc, server.host, len(server.all_keys) or 1
         self._config, self._get_service, self._send_timeout_s = config, get_service, send_timeout_s
-        try:
+        with attempting(f"take calls on {config.bind_address or host}"):
             self._addresses = addresses_for(config.bind_address or host)
             check_bindable(self._addresses)
-        except OSError as error:
-            raise SetupError(f"cannot take calls on {config.bind_address or host}: {error.strerror}") from error
         check_credentials(config)
         self._is_on_loopback = all(map(is_loopback, self._addresses))
         self._ports = range(config.udp_ports[0], config.udp_ports[1] + 1) if config.udp_ports else [0]

@@ -12,7 +12,7 @@ from voxwire.audio.pcm import NO_SAMPLES, Samples
 from voxwire.backends.base import Backend, Capabilities, Kind, Options, Patch, Voice, Work
 from voxwire.text.segments import Segment
 from voxwire.tools.bench.figures import PATCH_S
-from voxwire.tools.bench.host.speech import SAMPLE_RATE, load_recordings
+from voxwire.tools.bench.host.speech import SAMPLE_RATE
 from voxwire.tools.bench.host.steps import MAX_BATCH, PATCH_SAMPLES, step_s
 
 _SLOTS = 1024
@@ -94,7 +94,7 @@ def _serve(recordings: Path) -> None:
 
     config = Config(port=0, data_dir=str(recordings.parent / "data"))
     configure_logs(config.log)
-    Server(config, Application(config, lambda _: WaitingDevice(load_recordings(recordings)))).run()
+    Server(config, Application(config, lambda _: WaitingDevice(dict(np.load(recordings))))).run()
 
 
 if __name__ == "__main__":

@@ -11,13 +11,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 from uvicorn.loops.auto import auto_loop_factory
 
 from voxwire.audio.pcm import Samples
 from voxwire.base.errors import SetupError
 from voxwire.tools.bench import loads
 from voxwire.tools.bench.figures import PATCH_S
-from voxwire.tools.bench.host.speech import UTTERANCES, save_recordings
+from voxwire.tools.bench.host.speech import UTTERANCES
 from voxwire.tools.bench.host.steps import FIXED_S, PER_STREAM_S
 from voxwire.tools.bench.plan import BenchPlan, Series
 from voxwire.tools.bench.process import RunningServer, running_program
@@ -58,7 +59,7 @@ def measure_host(
         return replace(series, name=f"{name}, {listeners} listeners")
 
     with tempfile.TemporaryDirectory() as folder:
-        save_recordings(recordings, file := Path(folder) / "speech.npz")
+        np.savez(file := Path(folder) / "speech.npz", allow_pickle=False, **recordings)
         with running_program([sys.executable, "-m", "voxwire.tools.bench.host.device", str(file)]) as server:
             plain = hold(server, "voxwire", UTTERANCES)
             with_marks = hold(server, "voxwire with marks", UTTERANCES, **{"marks": True, **fields})

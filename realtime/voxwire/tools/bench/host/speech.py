@@ -1,9 +1,5 @@
 """The texts that the simulated listeners ask for, and recordings of them for the simulated device to return."""
 
-from pathlib import Path
-
-import numpy as np
-
 from voxwire.audio.pcm import Samples, from_s16le
 from voxwire.audio.resampler import resample
 from voxwire.tools.bench.prompts import PROMPTS
@@ -25,12 +21,3 @@ def record_with_piper() -> dict[str, Samples]:
     return {
         text: resample(from_s16le(b"".join(piper.stream(text))), piper.sample_rate, SAMPLE_RATE) for text in PROMPTS
     }
-
-
-def save_recordings(recordings: dict[str, Samples], file: Path) -> None:
-    np.savez(file, allow_pickle=False, **recordings)
-
-
-def load_recordings(file: Path) -> dict[str, Samples]:
-    with np.load(file) as recordings:
-        return dict(recordings)
