@@ -18,6 +18,9 @@ from voxwire.tools.bench.process import running_server
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 
+# The voxcpm package reads clips with librosa, which first compiles functions that it never runs here.
+os.environ.setdefault("NUMBA_OPT", "0")
+
 ROOT = Path(__file__).parent.parent
 _COSTS = {}  # of the models that `warmed_once` has measured
 
@@ -122,10 +125,11 @@ def piper_url(piper_server):
 
 @pytest.fixture
 def brief_trials(monkeypatch):
-    """The searches for the peers' best speeds run, but on little."""
+    """The searches for the best speeds of the peers and of the machine run, but on little."""
     monkeypatch.setattr("voxwire.tools.bench.peers.PROMPTS", ["Hi."] * 5)
     monkeypatch.setattr("voxwire.tools.bench.peers.thread_counts", lambda: {1})
     monkeypatch.setattr("voxwire.tools.bench.peers.usable_cores", lambda: 1)
+    monkeypatch.setattr("voxwire.tools.bench.machine._ROUNDS", 1)
 
 
 @pytest.fixture
