@@ -60,7 +60,7 @@ def _rates(device: torch.device) -> dict[str, float]:
 
 def _best_s(run: Callable[[], object], device: torch.device) -> float:
     times_s: list[float] = []
-    while sum(times_s) < _MEASURE_S:  # A CPU that lacks bfloat16 takes seconds over one such product.
+    while not times_s or sum(times_s) < _MEASURE_S:  # Without bfloat16, a CPU takes seconds over one product.
         started_s = time.perf_counter()
         run()
         if device.type == "cuda":
