@@ -63,6 +63,23 @@ async def test_speech_is_heard_and_its_words_fire_with_it_across_a_stall(page, p
     assert max(event["value"] for event in heard.events("level")) > 0.1
 
 
+async def test_events_keep_time_with_the_sound_after_the_sound_card_has_slipped(page, url):
+    heard = await play(
+        page,
+        url,
+        "websocket",
+        """client.speak("TONE ".repeat(10));
+        await next("began");
+        await sleep(200);
+        await client.output.context.suspend();
+        await sleep(400);
+        await client.output.context.resume();
+        await next("ended");""",
+    )
+    (ended,) = heard.events("ended")
+    assert ended["atMs"] == pytest.approx(heard.heard_at_ms[np.flatnonzero(heard.samples)[-1]], abs=150)
+
+
 async def test_websocket_playback_is_sample_exact_across_packets_and_utterances(page, url):
     script = 'client.speak("10 20 30"); client.speak("40 50"); await next("ended"); await next("ended");'
     samples = (await play(page, url, "websocket", script)).samples

@@ -1,6 +1,6 @@
 // Plays a WebSocket's packets, and tells the playhead when each is heard.
 
-import { heardAtMs } from "./latency.js";
+import { followClock } from "./latency.js";
 import { SAMPLE_RATE, toFloats, toMs } from "./pcm.js";
 import { Resampler } from "./resampler.js";
 import { loadWorklet } from "./worklets.js";
@@ -13,12 +13,13 @@ export async function openPlayer({ base, context, signal, playhead, wait, emit }
   const resampler = new Resampler(SAMPLE_RATE, context.sampleRate);
   const msOf = (frames) => (1000 * frames) / context.sampleRate;
   const framesOf = (ms) => Math.round((context.sampleRate * ms) / 1000);
+  const heardAtMs = followClock(context, signal, (slipMs) => playhead.delay(slipMs));
   let isStopped = false;
 
   output.port.onmessage = ({ data: { id, offset, frame, gapFrames, unbrokenFrames } }) => {
     if (isStopped) return; // The worklet sent this before it was told to stop.
     if (frame === undefined) playhead.pause(id, msOf(offset));
-    else playhead.play(id, msOf(offset), heardAtMs(context, frame / context.sampleRate));
+    else playhead.play(id, msOf(offset), heardAtMs(frame / context.sampleRate));
     if (unbrokenFrames) wait.noteUnbroken(msOf(unbrokenFrames));
     if (!gapFrames) return;
     wait.noteUnderrun(msOf(gapFrames));
@@ -37,7 +38,7 @@ export async function openPlayer({ base, context, signal, playhead, wait, emit }
       isStopped = true;
       output.port.postMessage("stop");
       resampler.reset();
-      return heardAtMs(context, context.currentTime);
+      return heardAtMs(context.currentTime);
     },
   };
 }

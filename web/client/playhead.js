@@ -53,6 +53,11 @@ export class Playhead {
     [utterance.level, utterance.heardMs] = [Math.floor(fromMs / LEVEL_MS), fromMs];
   }
 
+  /** Everything is heard that much later than was thought. */
+  delay(ms) {
+    for (const run of this.#runs) run.atMs += ms;
+  }
+
   /** Its audio ran out at `toMs`, for now. */
   pause(id, toMs) {
     const run = this.#runs.findLast((run) => run.id === id);
