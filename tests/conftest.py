@@ -125,11 +125,10 @@ def piper_url(piper_server):
 
 @pytest.fixture
 def brief_trials(monkeypatch):
-    """The searches for the best speeds of the peers and of the machine run, but on little."""
+    """The searches for the peers' best speeds run, but on little."""
     monkeypatch.setattr("voxwire.tools.bench.peers.PROMPTS", ["Hi."] * 5)
     monkeypatch.setattr("voxwire.tools.bench.peers.thread_counts", lambda: {1})
     monkeypatch.setattr("voxwire.tools.bench.peers.usable_cores", lambda: 1)
-    monkeypatch.setattr("voxwire.tools.bench.machine._ROUNDS", 1)
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ SHORT = ["--max-audio-ms", "160"]
 @pytest.fixture(autouse=True)
 def brief_runs(brief_trials, monkeypatch):
     """The machine and the server are measured, but on little."""
+    monkeypatch.setattr("voxwire.tools.bench.machine._ROUNDS", 1)
     monkeypatch.setattr("voxwire.tools.bench.machine._MEASURE_S", 0)
     monkeypatch.setattr("voxwire.tools.bench.machine._STREAMED_BYTES", 1 << 20)
     monkeypatch.setattr("voxwire.cli.bench.PROMPTS", ["Good morning to you."])

@@ -47,8 +47,8 @@ def run(arguments: Namespace) -> int:
     saved = scores.read_run(arguments.against) if arguments.against else None
     if saved and saved.whisper != arguments.whisper:
         raise SetupError(f"the saved run was judged by {saved.whisper}: give that as --whisper")
-    with attempting(f"make the folder {arguments.output}"):
-        if arguments.output:
+    if arguments.output:
+        with attempting(f"make the folder {arguments.output}"):
             arguments.output.mkdir(parents=True, exist_ok=True)
     stocks = _stock_runtimes(arguments)
     judge = Judge(arguments.whisper)

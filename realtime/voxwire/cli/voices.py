@@ -10,7 +10,6 @@ from urllib.parse import quote
 
 import httpx
 
-from voxwire.backends.upstream.dialects import base_url
 from voxwire.base.errors import SetupError, attempting
 from voxwire.cli.flags import add_url_flag
 from voxwire.client import _authorization
@@ -102,7 +101,8 @@ def _remove(arguments: Namespace) -> None:
 
 
 def _call(arguments: Namespace, method: str, path: str = "", **body: Any) -> Any:
-    url = f"{base_url(arguments.url)}/v1/audio/voices{path}"
+    base = arguments.url if "://" in arguments.url else f"http://{arguments.url}"
+    url = f"{base.rstrip('/').removesuffix('/v1')}/v1/audio/voices{path}"
     try:
         response = httpx.request(method, url, timeout=_TIMEOUT_S, headers=_authorization(arguments.api_key), **body)
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:

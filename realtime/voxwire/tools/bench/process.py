@@ -5,14 +5,14 @@ import os
 import re
 import subprocess
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 from voxwire.base.errors import SetupError
 
 WYOMING_FLAGS = "--wyoming-port=0", "--wyoming-host=127.0.0.1", "--wyoming-allow-no-key"
-_STOP_TIMEOUT_S = 30
 _READY = re.compile(r"(?:ready at|is running on) (https?://\S+?)(?:: |$)(.*)")  # The second is the example agent's.
 _WYOMING = re.compile(r"Wyoming listens at (tcp://\S+)")
 
@@ -51,20 +51,21 @@ def running_program(command: Sequence[str], environment: Mapping[str, str] | Non
             ready.set_exception(SetupError("the server did not start; its log is above"))
 
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables)
-    with process, ThreadPoolExecutor(1) as follower, stopping(process):
-        follower.submit(follow_log, process.stderr or ())
+    with process, contextlib.ExitStack() as once_stopped, stopping(process):
+        (follower := threading.Thread(target=follow_log, args=[process.stderr])).start()
+        once_stopped.callback(follower.join)
         yield RunningServer(ready.result()[1], ready.result()[2], process.pid, *wyoming_urls[:1])
 
 
 @contextlib.contextmanager
-def stopping(process: "subprocess.Popen[str]") -> Iterator["subprocess.Popen[str]"]:
+def stopping(process: "subprocess.Popen[str]", timeout_s: float = 30) -> Iterator["subprocess.Popen[str]"]:
     """Ask a child process to end when the block does, and kill it if it takes too long."""
     try:
         yield process
     finally:
         process.terminate()
         try:
-            process.wait(_STOP_TIMEOUT_S)
+            process.wait(timeout_s)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()

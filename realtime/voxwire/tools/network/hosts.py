@@ -84,4 +84,4 @@ class NetworkHost:
 
     def _start(self, command: Sequence[str], **options: Any) -> "subprocess.Popen[str]":
         process = self._stack.enter_context(subprocess.Popen(command, text=True, **options))
-        return self._stack.enter_context(stopping(process))
+        return self._stack.enter_context(stopping(process, timeout_s=10))
