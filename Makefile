@@ -8,7 +8,7 @@ STOP_IF_CHROMIUM = for name in "$${CHROMIUM:-chromium-headless-shell}" chromium 
 # Packages are installed uncompiled, to save time. Without this, every process would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: serve agent test lint collect install browser programs nginx chromium firefox network
+.PHONY: serve agent test pytest lint install browser programs nginx chromium firefox network
 
 # Flags go in ARGS: make serve ARGS="--port 9000"
 serve: .venv/serve.stamp
@@ -18,21 +18,16 @@ serve: .venv/serve.stamp
 agent: .venv/agent.stamp
 	$(BIN)/python examples/agent/agent.py $(ARGS)
 
-test: programs browser lint collect
-	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder $(ARGS)
+test: lint pytest
+
+pytest: programs browser
+	$(BIN)/python -m tests.run $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-
-# This compiles what the tests import, once. Otherwise all four workers would do it at the same time.
-collect: .venv/collect.stamp
-
-.venv/collect.stamp: .venv/install.stamp
-	$(BIN)/pytest --collect-only -qq --no-summary
-	touch $@
 
 install: .venv/install.stamp
 

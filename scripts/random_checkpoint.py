@@ -48,11 +48,13 @@ def make_every_weight_matter(model: torch.nn.Module) -> None:
             weight.add_(0.1 * torch.randn_like(weight))
         elif name.endswith("weight_g"):
             weight.mul_(0.9 + 0.5 * torch.rand_like(weight))
+        if not name.startswith("audio_vae."):
+            weight.copy_(weight.bfloat16())  # as the published ones are, which gives them faster products on a CPU
 
 
 @torch.no_grad()
 def stop_now_and_then(model: torch.nn.Module, direction: torch.Tensor) -> None:
-    """Set the (zeroed) stop head to fire on about one patch in ten, so that streams end at different times."""
+    """Set the (zeroed) stop head to fire on about one patch in four, so that streams end at different times."""
     model.stop_proj.weight[0], model.stop_proj.bias[0] = 0.0, 10.0  # a constant unit: the head has no bias
     direction[0] = 0.0
     seen = []
@@ -61,7 +63,7 @@ def stop_now_and_then(model: torch.nn.Module, direction: torch.Tensor) -> None:
     hook.remove()
     units = torch.stack(seen)
     model.stop_head.weight[1] = direction
-    model.stop_head.weight[0, 0] = (units @ direction).quantile(0.9) / units[0, 0]
+    model.stop_head.weight[0, 0] = (units @ direction).quantile(0.75) / units[0, 0]
 
 
 def main() -> None:

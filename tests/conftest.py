@@ -1,15 +1,16 @@
 import copy
 import gc
 import os
+import runpy
 import socket
-import subprocess
 import sys
-from pathlib import Path
+from unittest import mock
 
 import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from tests import ROOT
 from tests.doubles import FakeBackend
 from tests.serving import ONE_THREAD, PATIENT, http_client, serving
 from voxwire.engine.warm_up import warm_up
@@ -21,7 +22,6 @@ settings.load_profile("seeded")
 # The voxcpm package reads clips with librosa, which first compiles functions that it never runs here.
 os.environ.setdefault("NUMBA_OPT", "0")
 
-ROOT = Path(__file__).parent.parent
 _COSTS = {}  # of the models that `warmed_once` has measured
 
 
@@ -41,7 +41,8 @@ def pytest_collection():
 def pytest_collection_modifyitems(items):
     """Most tests wait for audio to play. Those marked `computing` do not, and each file of them runs beside the rest.
 
-    The others run in three queues: `browser`, `listening`, and the `xdist_group` "processes" for those that start some.
+    The others run in four queues: `browser`, `listening`, and those that an `xdist_group` marker names: "processes" for
+    tests that start some, and "clients" for other people's SDKs.
     """
     items.sort(key=place_of)
     for item in items:
@@ -52,8 +53,10 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
-    if is_computing(item) and "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "nice"):
-        os.nice(max(0, 10 - os.nice(0)))
+    """A worker gives way for good, since only root may take a priority back. So the queues come first."""
+    if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "nice"):
+        niceness = 12 if is_computing(item) else 0 if "browser" in item.fixturenames else 3
+        os.nice(max(0, niceness - os.nice(0)))
 
 
 def place_of(item):
@@ -71,6 +74,19 @@ def is_computing(item):
 def no_real_voices(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_spinning():
+    """ONNX Runtime's threads spin while they wait for each other, which on a busy machine is most of their time."""
+    import onnxruntime  # Only after voxwire, which turns its telemetry off.
+
+    def options(plain=onnxruntime.SessionOptions):
+        (made := plain()).add_session_config_entry("session.intra_op.allow_spinning", "0")
+        return made
+
+    with mock.patch.object(onnxruntime, "SessionOptions", options):
         yield
 
 
@@ -98,7 +114,8 @@ def tiny_checkpoint(tmp_path_factory):
     folder = (run_folder.parent if "PYTEST_XDIST_WORKER" in os.environ else run_folder) / "tiny"
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
-            subprocess.run([sys.executable, ROOT / "scripts" / "random_checkpoint.py", folder], check=True)
+            with mock.patch("sys.argv", ["", str(folder)]):
+                runpy.run_path(str(ROOT / "scripts" / "random_checkpoint.py"), run_name="__main__")
     return folder
 
 

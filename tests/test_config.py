@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.conftest import ROOT
+from tests import ROOT
 from voxwire.base.errors import SetupError
 from voxwire.base.validation import field_paths
 from voxwire.config import Config

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.conftest import ROOT
+from tests import ROOT
 from voxwire.base import extras
 from voxwire.base.errors import SetupError
 from voxwire.config import Config

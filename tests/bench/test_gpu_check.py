@@ -11,7 +11,7 @@ import pytest
 import torch
 from pytest import approx
 
-from tests.conftest import ROOT
+from tests import ROOT
 from voxwire.backends.voxcpm2.loading import assemble
 from voxwire.base.model_settings import VoxCPM2Config
 from voxwire.tools.bench.callers import Callers, Script

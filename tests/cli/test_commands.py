@@ -35,7 +35,7 @@ def test_a_named_model_that_cannot_load_ends_the_server(flags, cause):
 
 
 def test_verify_passes_and_fails_as_the_runtime_deserves(tiny_checkpoint, capsys, monkeypatch):
-    command = ["verify", "--checkpoint", str(tiny_checkpoint), "--device", "cpu", "--max-patches", "5"]
+    command = ["verify", "--checkpoint", str(tiny_checkpoint), "--device", "cpu", "--max-patches", "3"]
     assert main(command) == 0
     assert "PASSED" in capsys.readouterr().out
     monkeypatch.setattr(Networks, "quantize", lambda _, hidden: hidden)

@@ -8,7 +8,7 @@ import socket
 import pytest
 import uvicorn
 
-from tests.conftest import ROOT
+from tests import ROOT
 
 
 @contextlib.contextmanager

@@ -15,6 +15,8 @@ from tests.examples.mock_chat import chat_server
 from tests.serving import eventually
 from voxwire.audio.pcm import agreement_db
 
+pytestmark = pytest.mark.xdist_group("clients")
+
 agent, chat, conversation, recording = (
     example("agent", name) for name in ("agent", "chat", "conversation", "recording")
 )

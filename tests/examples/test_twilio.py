@@ -13,6 +13,8 @@ from tests.examples.mock_twilio import BYTES_PER_MS, SILENCE, twilio_call
 from tests.serving import eventually, is_idle
 from voxwire.client import connect
 
+pytestmark = pytest.mark.xdist_group("clients")
+
 phone, media_stream = example("twilio", "phone"), example("twilio", "media_stream")
 
 URL, TOKEN = "wss://phone.example.com/calls", "twilio-token"

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import io
+import itertools
 import ssl
 import threading
 
@@ -29,6 +30,8 @@ from tests.hosted.clients import CARTESIA_VOICE, ELEVENLABS_VOICE, RATE, RAW
 from tests.integrations.test_pipecat import audio, of, reply
 from tests.production.callers import ONE
 from tests.serving import eventually, served, serving, wire
+
+pytestmark = pytest.mark.xdist_group("clients")
 
 STREAMING = [
     clients.cartesia_sdk,
@@ -129,7 +132,10 @@ async def test_an_interruption_frees_the_slot_and_the_next_reply_is_whole_and_ex
         dropped = bytes(2 * 576 * (connect is clients.livekit_elevenlabs))
         check_counting(heard._replace(pcm=dropped + heard.pcm), text)
         assert not backend.streams
-        assert len(backend.opened) - opened < 6
+        since = backend.opened[opened:]
+        if connect is clients.livekit_cartesia:  # The first reply went on until it hung up.
+            since = list(itertools.dropwhile("Go on and on.".__eq__, since))
+        assert len(since) < 6
 
 
 @pytest.mark.parametrize("mode", TextAggregationMode)

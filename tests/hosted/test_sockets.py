@@ -14,6 +14,8 @@ from tests.production.callers import ONE, bearer
 from tests.serving import eventually, served, serving
 from voxwire.server.process import Server
 
+pytestmark = pytest.mark.xdist_group("clients")
+
 both = pytest.mark.parametrize("path", [MULTI, CARTESIA], ids=["elevenlabs", "cartesia"])
 
 

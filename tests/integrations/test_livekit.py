@@ -16,6 +16,8 @@ from tests.serving import eventually, is_idle, serving
 from voxwire.integrations.livekit import TTS
 from voxwire.tools.bench.prompts import PROMPTS
 
+pytestmark = pytest.mark.xdist_group("clients")
+
 
 class Loudspeaker(AudioOutput):
     def __init__(self):

@@ -10,6 +10,8 @@ from tests.recordings import samples_in, wav
 from tests.serving import serving, wire
 from voxwire.tools.bench.prompts import PROMPTS
 
+pytestmark = pytest.mark.xdist_group("clients")
+
 ASKED = {"model": "gpt-4o-mini-tts", "voice": "alloy"}
 
 

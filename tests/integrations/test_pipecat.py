@@ -26,6 +26,8 @@ from voxwire.integrations import pipecat as plugin
 from voxwire.integrations.pipecat import VoxwireTTSService
 from voxwire.tools.bench.prompts import PROMPTS
 
+pytestmark = pytest.mark.xdist_group("clients")
+
 START, END, Text = frames.LLMFullResponseStartFrame, frames.LLMFullResponseEndFrame, frames.LLMTextFrame
 
 

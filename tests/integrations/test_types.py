@@ -4,7 +4,7 @@ import subprocess
 import sys
 from typing import Unpack, get_origin, get_type_hints
 
-from tests.conftest import ROOT
+from tests import ROOT
 from voxwire import SpeechOptions, Synthesizer, client, load
 from voxwire.config import Config
 from voxwire.integrations.livekit import TTS

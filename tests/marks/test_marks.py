@@ -22,7 +22,7 @@ from voxwire.tools.measure.marks import RATE, score_source, self_labelled
 
 pytestmark = [pytest.mark.computing(is_long=True), pytest.mark.usefixtures("warmed_once")]
 
-TEXT = "🎉 It is in the box, and costs $12. Mom put <b>five</b> more there — maybe."
+TEXT = "🎉 It costs $12. Mom put <b>five</b> in the box — maybe."
 VISEMES = set("sil PP FF TH DD kk CH SS nn RR aa E I O U".split())
 
 

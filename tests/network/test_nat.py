@@ -10,7 +10,7 @@ import sys
 import pytest
 import pytest_asyncio
 
-from tests.conftest import ROOT
+from tests import ROOT
 from voxwire.base.errors import SetupError
 from voxwire.tools.network.browser import callers_browser
 from voxwire.tools.network.hosts import NetworkHost

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from tests import ROOT
 from tests.backends.mock_servers import VllmOmni, mock_server
-from tests.conftest import ROOT
 
 pytestmark = pytest.mark.computing(is_long=True)
 

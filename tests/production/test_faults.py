@@ -8,7 +8,7 @@ import threading
 import pytest
 import websockets
 
-from tests.conftest import ROOT
+from tests import ROOT
 from tests.doubles import FakeBackend, words
 from tests.production.callers import TRANSPORTS, say, speaker, upload
 from tests.recordings import speech_like, wav

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from tests.conftest import ROOT
+from tests import ROOT
 from tests.doubles import FakeBackend
 from tests.production.callers import ONE, TRANSPORTS, bearer, keys, samples, say, total
 from tests.serving import serving, wire

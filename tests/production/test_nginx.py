@@ -10,7 +10,7 @@ import threading
 import httpx
 import pytest
 
-from tests.conftest import ROOT
+from tests import ROOT
 from tests.doubles import FakeBackend, levels
 from tests.hosted.by_hand import check_both_sockets
 from tests.production.callers import ONE, bearer, say, upload

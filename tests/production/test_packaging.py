@@ -5,7 +5,7 @@ import sys
 import httpx
 import pytest
 
-from tests.conftest import ROOT
+from tests import ROOT
 from voxwire.tools.bench.process import running_server
 
 pytestmark = pytest.mark.computing

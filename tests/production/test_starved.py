@@ -14,7 +14,7 @@ import warnings
 
 import pytest
 
-from tests.conftest import ROOT
+from tests import ROOT
 from tests.doubles import FakeBackend
 from tests.production.callers import samples, total
 from voxwire.client import connect

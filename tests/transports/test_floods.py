@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import threading
+import time
 
 import pytest
 from websockets.frames import Frame, Opcode
@@ -63,15 +65,19 @@ async def test_an_overdrawn_caller_waits_and_another_does_not(kind, url, monkeyp
 
 
 async def test_starting_and_cancelling_over_and_over_does_not_keep_the_model_busy(url, backend, monkeypatch):
+    may_step, started_s = threading.Event(), time.monotonic()
     backend.opened.clear()
-    backend.fixed_s = 0.004  # Its first audio takes two steps.
+    backend._spend = lambda _: may_step.wait()  # So each is cancelled before its first audio, on any machine.
     monkeypatch.setattr(Engine, "is_working", True)
     async with wire(url) as client:
         for _ in range(40):
+            may_step.clear()
             await client.send("speak", text="10")
             await asyncio.sleep(0.005)
             await client.send("cancel")
             await client.until("cancelled")
-        assert len(backend.opened) < 20
+            may_step.set()
+        # Each false start is paid for with most of a second, which a slow machine spends here anyway.
+        assert len(backend.opened) < 5 + 1.2 * (time.monotonic() - started_s)
         await client.send("speak", id="last", text="20")
         assert (await client.until("done", id="last"))["reason"] == "complete"

@@ -2,11 +2,20 @@ import pytest
 
 from tests.hearing import WHISPER, word_error_rate
 from tests.serving import serving
+from voxwire.recognition.whisper import Whisper
 
 pytestmark = pytest.mark.computing
 
 
-async def test_a_transcript_is_offered_and_a_wrong_one_questioned(piper_url, backend, http, tmp_path):
+async def test_a_transcript_is_offered_and_a_wrong_one_questioned(piper_url, backend, http, tmp_path, monkeypatch):
+    transcribe, heard = Whisper.transcribe, {}
+
+    def transcribe_once(whisper, samples, *arguments, **options):
+        if (key := (samples.tobytes(), repr((arguments, options)))) not in heard:
+            heard[key] = transcribe(whisper, samples, *arguments, **options)
+        return heard[key]
+
+    monkeypatch.setattr(Whisper, "transcribe", transcribe_once)
     text = "We have 25 apples in the kitchen this morning."
     sample = (await http.post(f"{piper_url}/v1/audio/speech", json={"input": text, "seed": 1})).content
     async with serving(backend, data_dir=str(tmp_path), voices={"whisper": WHISPER}) as url:

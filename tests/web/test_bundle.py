@@ -11,7 +11,7 @@ import playwright
 import pytest
 
 import voxwire
-from tests.conftest import ROOT
+from tests import ROOT
 from tests.web.pages import in_browser
 from voxwire.base.errors import Code
 from voxwire.session.commands import MicrophoneOptions, Speak

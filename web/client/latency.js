@@ -20,7 +20,7 @@ export function followClock(context, signal, onSlip) {
     if (originMs !== null && canAsk) onSlip(nowOriginMs - originMs);
     originMs = nowOriginMs;
   }
-  const timer = setInterval(check, SLIP_CHECK_MS, MIN_SLIP_MS);
+  const timer = canAsk && setInterval(check, SLIP_CHECK_MS, MIN_SLIP_MS);
   signal.addEventListener("abort", () => clearInterval(timer));
   return (timeS) => {
     check(0);

@@ -1,6 +1,8 @@
 """Piper voices for tests, made from the three real ones."""
 
 import json
+import os
+import shutil
 from pathlib import Path
 
 from voxwire.backends.piper.backend import PiperBackend
@@ -28,6 +30,8 @@ def backend_of(*paths, cache_dir=None, threads=1):
 
     One thread is the default because ONNX Runtime's threads spin while they wait for each other on a busy machine.
     """
-    if paths[0] == find_voice(None):
-        cache_dir = cache_dir or Path(Config().piper.cache_dir).expanduser()
-    return PiperBackend(paths, threads, cache_dir or paths[0].parent / "cache")
+    shared, own = Path(Config().piper.cache_dir).expanduser(), paths[0].parent / "cache"
+    if find_voice(None) in paths[1:]:  # Its graphs need not be made again.
+        for entry in (record.parent for record in shared.glob("piper-graphs-*/*/checksum")):
+            shutil.copytree(entry, own / entry.relative_to(shared), copy_function=os.symlink)
+    return PiperBackend(paths, threads, cache_dir or (shared if paths[0] == find_voice(None) else own))

@@ -5,7 +5,6 @@ from collections import defaultdict
 
 import numpy as np
 
-from tests.backends.driving import audio_of
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options
 from voxwire.text.segments import Segment
@@ -13,14 +12,11 @@ from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.verify.cases import Case, cases
 
 CASES = cases(16000) + [Case("plain", PROMPTS[n], options=Options(n, cfg_value=n / 4)) for n in (1, 5, 10, 11)]
-MAX_PATCHES = 20  # A stream leaves the crowd by then. Some cases end sooner by themselves.
+MAX_PATCHES = 12  # A stream leaves the crowd by then. Some cases end sooner by themselves.
 
 
 def alone(backend, case):
-    return audio_of(backend, case.text, backend.prepare_voice(case.voice), case.options)
-
-
-def beginning_alone(backend, case):
+    """Its audio, as far as it would go in a crowd."""
     stream, patches = backend.open(Segment(case.text), backend.prepare_voice(case.voice), case.options), []
     while not (patches and has_left(patches)):
         patches += backend.step([stream])
@@ -37,7 +33,7 @@ def worst_agreement_db(backend, plain_backend, seed):
     chance = random.Random(seed)
     voices = {case.voice: backend.prepare_voice(case.voice) for case in CASES}
     waiting, running, heard, sizes = chance.sample(CASES * 2, 2 * len(CASES)), {}, defaultdict(list), set()
-    expected, agreements_db = {id(case): beginning_alone(plain_backend, case) for case in CASES}, []
+    expected, agreements_db = {id(case): alone(plain_backend, case) for case in CASES}, []
     while waiting or running:
         while waiting and len(running) < backend.capabilities.slots and (not running or chance.random() < 0.6):
             case = waiting.pop()

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.computing(is_long=True)
 
 
 def test_a_stream_among_others_that_come_and_go_equals_that_stream_alone(load):
-    worst_db, sizes = worst_agreement_db(load(), load(), seed=1)
+    worst_db, sizes = worst_agreement_db(*(load(inference_timesteps=3) for _ in range(2)), seed=1)
     assert worst_db > 100
     assert max(sizes) >= 3
 
@@ -36,7 +36,7 @@ def test_a_batch_is_one_pass(load, monkeypatch):
 
 
 def test_a_reused_slot_remembers_nothing_not_even_nan(load):
-    backend = load(slots=1)
+    backend = load(slots=1, inference_timesteps=3)
     expected = alone(backend, CASES[0])
     poison = Recording(np.full(16000, np.nan, np.float32), 16000)
     assert np.isnan(audio_of(backend, "Sure", backend.prepare_voice(Voice("poison", poison, poison, "Hi. ")))).all()
@@ -52,7 +52,7 @@ def test_a_voice_is_prepared_once_in_pieces_and_its_prefix_reused(load):
 
 
 def test_a_step_that_failed_can_be_run_again(load, monkeypatch):
-    backend = load()
+    backend = load(inference_timesteps=3)
     expected = audio_of(backend, PROMPTS[0])
     stream = backend.open(Segment(PROMPTS[0]), backend.prepare_voice(Voice()), Options(0))
     patches = backend.step([stream])

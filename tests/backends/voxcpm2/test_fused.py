@@ -12,7 +12,7 @@ from unittest import mock
 import pytest
 import torch
 
-from tests.conftest import ROOT
+from tests import ROOT
 from voxwire.backends.voxcpm2 import loading
 from voxwire.backends.voxcpm2.fast_paths import FastPaths
 from voxwire.backends.voxcpm2.kernels import Kernels
@@ -58,9 +58,8 @@ def test_on_cuda_every_kernel_is_on_unless_it_is_switched_off(networks, monkeypa
     fuse.assert_called_once_with(networks, [name for name in FUSIONS if name not in unfused])
 
 
-@pytest.mark.parametrize("check", ["singly", "in_the_model"])
-def test_the_kernels_equal_the_plain_path_in_the_interpreter(tiny_checkpoint, check):
-    command = [sys.executable, "-m", "tests.backends.voxcpm2.triton_checks", check, tiny_checkpoint]
+def test_in_the_interpreter_the_kernels_equal_the_plain_path_singly_and_in_the_model(tiny_checkpoint):
+    command = [sys.executable, "-m", "tests.backends.voxcpm2.triton_checks", tiny_checkpoint]
     environment = os.environ | {"TRITON_INTERPRET": "1"}
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -34,13 +34,19 @@ pytestmark = pytest.mark.computing(is_long=True)
 
 
 @pytest.fixture
+def load(load):
+    return partial(load, inference_timesteps=3)
+
+
+@pytest.fixture
 def replaying(load, tiny_checkpoint):
     @torch.inference_mode()
     def replaying(slots, capture=capture):
         runtime, fast_paths = load(slots, context_positions=256).runtime, FastPaths()
         link = LateLink(torch.device("cpu"))
         passes = fast_paths.record(runtime.slots, link, runtime.piece_positions, capture)
-        tokenize, config = TextTokenizer(tiny_checkpoint).encode, VoxCPM2Config(context_positions=256)
+        tokenize = TextTokenizer(tiny_checkpoint).encode
+        config = VoxCPM2Config(context_positions=256, inference_timesteps=3)
         return VoxCPM2Backend(replace(runtime, passes=passes, link=link), tokenize, config, "", fast_paths), fast_paths
 
     return replaying

@@ -8,17 +8,19 @@ from unittest import mock
 
 import numpy as np
 import torch
+import triton
 from triton.runtime import interpreter
 
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options, Voice
 from voxwire.backends.voxcpm2 import kernels
+from voxwire.backends.voxcpm2.architecture import Architecture
 from voxwire.backends.voxcpm2.fused import attention, vae
 from voxwire.backends.voxcpm2.fusions import FUSIONS, Sampler, outcomes
 from voxwire.backends.voxcpm2.loading import load_voxcpm2
 from voxwire.base.model_settings import EngineConfig, VoxCPM2Config
 from voxwire.text.segments import Segment
-from voxwire.tools.bench.random_model import random_networks
+from voxwire.tools.bench.random_model import _built, config_json
 from voxwire.tools.verify.cases import hum
 
 CPU = torch.device("cpu")
@@ -68,9 +70,9 @@ def worst_db(name, architecture, dtype):
     return min(agreement_db(expected.float().numpy(), actual.float().numpy()) for expected, actual in pairs)
 
 
-def singly(_):
+def singly():
     """At the published widths. The interpreter cannot multiply matrices of bfloat16, so there float16 stands in."""
-    architecture = random_networks("shallow", torch.device("meta"), torch.float32, VoxCPM2Config()).architecture
+    architecture = _built(Architecture, config_json("shallow"))
     for name in FUSIONS:
         with watching_memory():
             assert worst_db(name, architecture, torch.float32) > 120, name
@@ -134,5 +136,12 @@ def in_the_model(checkpoint):
 
 
 if __name__ == "__main__":
+    # The interpreter would spend half its time on checks for overflow, whose results it drops.
+    interpreter.interpreter_builder.options = interpreter.InterpreterOptions(sanitize_overflow=False)
+    # It would also swap Triton's builtins for its own at every call, where once is enough.
+    for function in (attention._attend_cached, triton.language.max):
+        interpreter._patch_lang(function.fn)
+    interpreter._patch_lang = lambda _: interpreter._LangPatchScope()
     with torch.inference_mode():
-        {"singly": singly, "in_the_model": in_the_model}[sys.argv[1]](sys.argv[2])
+        singly()
+        in_the_model(sys.argv[1])
