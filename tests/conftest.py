@@ -19,9 +19,6 @@ from voxwire.tools.bench.process import running_server
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 
-# The voxcpm package reads clips with librosa, which first compiles functions that it never runs here.
-os.environ.setdefault("NUMBA_OPT", "0")
-
 _COSTS = {}  # of the models that `warmed_once` has measured
 
 
@@ -41,22 +38,20 @@ def pytest_collection():
 def pytest_collection_modifyitems(items):
     """Most tests wait for audio to play. Those marked `computing` do not, and each file of them runs beside the rest.
 
-    The others run in four queues: `browser`, `listening`, and those that an `xdist_group` marker names: "processes" for
-    tests that start some, and "clients" for other people's SDKs.
+    The others run in three queues: "processes" for those that start some, "clients" for browsers and other people's
+    SDKs, and "listening" for the rest. An `xdist_group` marker names the first two.
     """
     items.sort(key=place_of)
     for item in items:
         if not item.get_closest_marker("xdist_group"):
-            queue = "browser" if "browser" in item.fixturenames else "listening"
+            queue = "clients" if "browser" in item.fixturenames else "listening"
             file = item.path.relative_to(ROOT).as_posix()
             item.add_marker(pytest.mark.xdist_group(file if is_computing(item) else queue))
 
 
 def pytest_runtest_setup(item):
-    """A worker gives way for good, since only root may take a priority back. So the queues come first."""
-    if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "nice"):
-        niceness = 12 if is_computing(item) else 0 if "browser" in item.fixturenames else 3
-        os.nice(max(0, niceness - os.nice(0)))
+    if is_computing(item) and "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "nice"):
+        os.nice(max(0, 10 - os.nice(0)))
 
 
 def place_of(item):
@@ -109,7 +104,22 @@ def spare_port():
 
 
 @pytest.fixture(scope="session")
-def tiny_checkpoint(tmp_path_factory):
+def plain_clip_reading():
+    """The voxcpm package reads clips with librosa, whose import compiles much that it never runs here."""
+    import librosa
+    import soundfile
+    import soxr
+
+    def load(path, sr, mono):
+        samples, rate = soundfile.read(path, dtype="float32", always_2d=True)
+        return samples.mean(1) if rate == sr else soxr.resample(samples.mean(1), rate, sr), sr
+
+    with mock.patch.dict(vars(librosa), load=load):
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint(tmp_path_factory, plain_clip_reading):
     run_folder = tmp_path_factory.getbasetemp()
     folder = (run_folder.parent if "PYTEST_XDIST_WORKER" in os.environ else run_folder) / "tiny"
     with FileLock(folder.with_suffix(".lock")):

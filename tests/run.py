@@ -18,7 +18,9 @@ import pytest
 from execnet import gateway_io
 from execnet.gateway_base import Popen2IO
 
-WORKERS = 5  # The four queues of conftest.py mostly wait for audio to play, and the fifth worker computes meanwhile.
+# The three queues of conftest.py mostly wait for audio to play, and one more worker computes meanwhile. With a fifth,
+# two cores are too busy for the browser to keep time.
+WORKERS = 4
 IN_QUEUES = [f"--numprocesses={WORKERS}", "--dist=loadgroup", "--no-loadscope-reorder"]
 
 
