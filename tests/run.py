@@ -49,11 +49,18 @@ class ForkedWorker:
         return connection
 
 
-def load_what_workers_share(arguments):
-    """Errors are left for the workers to meet and report. Nothing here may compute on threads, which a fork lacks."""
+def import_tests(arguments):
+    """Returns pytest's exit code. Its report is shown only if that is a failure."""
     # Without `-s`, libraries that keep the standard error would keep pytest's stand-in for it, which is then closed.
-    with contextlib.redirect_stdout(io.StringIO()):
-        pytest.main([*arguments, "--collect-only", "--numprocesses=0", "-s"])
+    with contextlib.redirect_stdout(io.StringIO()) as report:
+        code = pytest.main([*arguments, "--collect-only", "--numprocesses=0", "-s", "-qq"])
+    if code:
+        print(report.getvalue(), end="")
+    return code
+
+
+def load_models():
+    """Nothing here may compute on threads, which a fork lacks. Errors are left for the tests to meet again."""
     if hearing := sys.modules.get("tests.hearing"):
         # On a fresh machine, every worker would otherwise download and prepare Piper's voice at once.
         with subprocess.Popen([sys.executable, "-c", "import voxwire; voxwire.load('piper').close()"]):
@@ -61,13 +68,16 @@ def load_what_workers_share(arguments):
                 hearing.load_whisper()
             except Exception:
                 traceback.print_exc()
-    gc.freeze()
 
 
 def main(arguments):
     if sys.platform != "linux":
         return pytest.main([*IN_QUEUES, *arguments])
-    load_what_workers_share(arguments)
+    # A file that failed stays half imported, so the workers would find no error in it, and only some of its tests.
+    if failure := import_tests(arguments):
+        return failure
+    load_models()
+    gc.freeze()
     workers, start_anew = [ForkedWorker() for _ in range(WORKERS)], gateway_io.create_io
 
     def start_worker(spec, execmodel):
