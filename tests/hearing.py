@@ -47,15 +47,15 @@ class QuickWhisper(Whisper):
             self._silence = self._encoder(empty).last_hidden_state
 
     def skim(self, samples, sample_rate, language, in_words=False, guess=""):
-        """A good `guess` at the English text saves time. A wrong one is not heard in its place."""
+        """A good `guess` at the text saves time. A wrong one is not heard in its place."""
         guessed = self._processor.tokenizer.encode(f" {guess}", add_special_tokens=False)
         with mock.patch.object(self._model, "generate", functools.partial(self._generate, guessed)):
             return self.transcribe(samples, sample_rate, language, in_words)
 
-    def _generate(self, guessed, input_features, max_new_tokens, prompt_ids=(), suppress_tokens=None, **_):
+    def _generate(self, guessed, input_features, language, max_new_tokens, prompt_ids=(), suppress_tokens=None, **_):
         """Greedy and speculative: one pass checks several guessed tokens, and keeps those that it would have chosen."""
         config, frames, heard = self._model.generation_config, self._encode_speech(input_features), []
-        unread = [*map(int, prompt_ids), config.decoder_start_token_id, config.lang_to_id["<|en|>"]]
+        unread = [*map(int, prompt_ids), config.decoder_start_token_id, config.lang_to_id[f"<|{language}|>"]]
         unread += [config.task_to_id["transcribe"], config.no_timestamps_token_id]
         suppressed = torch.tensor(suppress_tokens or config.suppress_tokens)
         cache = EncoderDecoderCache(DynamicCache(), DynamicCache())

@@ -13,6 +13,7 @@ import pytest
 from pytest import approx
 
 import voxwire
+from tests import ROOT
 from tests.doubles import FakeBackend, levels, words
 from tests.recordings import samples_in, speech_like, wav
 from tests.serving import eventually
@@ -165,7 +166,7 @@ import voxwire.library.speaker, tests.doubles
 voxwire.library.speaker.load_backend = lambda _: tests.doubles.FakeBackend()
 next(unfinished := voxwire.load().stream("Go on. " * 1000))
 """
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=Path(__file__).parents[1])
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=ROOT)
     assert (result.returncode, result.stderr) == (0, b"")
 
 

@@ -1,12 +1,12 @@
 import asyncio
 import contextlib
 import socket
-from pathlib import Path
 
 import numpy as np
 import pytest
 from pytest import approx
 
+from tests import ROOT
 from tests.backends.mock_servers import PITCH_HZ, WORD_S, NanoVllm, VllmOmni, mock_server, seconds_in, wav_header
 from tests.doubles import FakeBackend, levels
 from tests.production.callers import upload
@@ -23,7 +23,7 @@ from voxwire.tools.bench.http import measure_http
 
 pytestmark = pytest.mark.computing(is_long=True)
 
-CONFIGS = Path(__file__).parents[2] / "configs" / "upstream"
+CONFIGS = ROOT / "configs" / "upstream"
 QWEN = "Qwen/Qwen3-TTS-12Hz-1.7B-CustomVoice"
 
 

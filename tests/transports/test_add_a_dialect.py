@@ -6,10 +6,11 @@ from types import ModuleType
 
 import websockets
 
+from tests import ROOT
 from tests.serving import serving
 from voxwire.server import app
 
-MANUAL = Path(__file__).parents[2] / "docs/how-to/add-a-dialect.md"
+MANUAL = ROOT / "docs/how-to/add-a-dialect.md"
 
 
 def module_of(name, source):

@@ -4,10 +4,10 @@ import asyncio
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import httpx
 
+from tests import ROOT
 from tests.doubles import FakeBackend
 from tests.serving import eventually, http_client
 from voxwire.config import Config
@@ -31,7 +31,7 @@ class ServerProcess:
             __spec__.name,
             json.dumps(settings),
             stdin=subprocess.PIPE,
-            cwd=Path(__file__).parents[2],
+            cwd=ROOT,
         )
         await self._until_health_is(503)
 

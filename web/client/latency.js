@@ -13,14 +13,15 @@ const MIN_SLIP_MS = 20; // The context's timestamps jitter by less than this.
  * a busy machine starves it, and whatever was to be heard then comes that much later.
  */
 export function followClock(context, signal, onSlip) {
+  if (!canAsk) return (timeS) => heardAtMs(context, timeS);
   let originMs = null;
   function check(minSlipMs) {
     const nowOriginMs = heardAtMs(context, 0);
     if (originMs !== null && Math.abs(nowOriginMs - originMs) < minSlipMs) return;
-    if (originMs !== null && canAsk) onSlip(nowOriginMs - originMs);
+    if (originMs !== null) onSlip(nowOriginMs - originMs);
     originMs = nowOriginMs;
   }
-  const timer = canAsk && setInterval(check, SLIP_CHECK_MS, MIN_SLIP_MS);
+  const timer = setInterval(check, SLIP_CHECK_MS, MIN_SLIP_MS);
   signal.addEventListener("abort", () => clearInterval(timer));
   return (timeS) => {
     check(0);

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import webencodings
 
-from voxwire.base.errors import SetupError
+from voxwire.base.errors import SetupError, attempting
 from voxwire.base.whole_files import replacing
 
 
@@ -22,10 +22,9 @@ def write_text(path: Path, text: str) -> None:
 def read_text(file: Path, encoding: str | None = None, advice: str = "") -> str:
     """`-` is standard input. `advice` ends the message for a file in another encoding."""
     try:
-        content = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+        with attempting(f"read {file}"):
+            content = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
         return content.decode(encoding) if encoding else str(webencodings.decode(content, "utf-8", "strict")[0])
-    except OSError as error:
-        raise SetupError(f"cannot read {file}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         line = 1 + error.object[: error.start].count(b"\n")
         name = (encoding or error.encoding).upper()

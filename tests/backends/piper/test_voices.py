@@ -1,13 +1,15 @@
 """Several voices in one backend, and voices that do not use espeak. Only English weights are at hand for them."""
 
 import json
+import os
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from tests.backends.driving import audio_of
-from tests.backends.piper.voices import backend_of, variant
+from tests.backends.piper.voices import backend_of, machines_cache, variant
 from voxwire.audio.pcm import agreement_db
 from voxwire.audio.resampler import resample
 from voxwire.backends.base import Options, Voice
@@ -35,7 +37,9 @@ def pair(tmp_path_factory):
     """The default voice's weights twice: as a Russian voice that reads letters at 16 kHz, and as themselves."""
     folder = tmp_path_factory.mktemp("voices")
     olga = variant(folder, stem="olga", audio={"sample_rate": 16000}, **settings_for("text", "ru_RU"))
-    return backend_of(olga, find_voice(None), threads=2)
+    for record in machines_cache().glob("piper-graphs-*/*/checksum"):  # The default's graphs need not be made again.
+        shutil.copytree(record.parent, folder / record.parent.relative_to(machines_cache()), copy_function=os.symlink)
+    return backend_of(olga, find_voice(None), cache_dir=folder, threads=2)
 
 
 def test_a_voice_that_reads_letters_is_calibrated_on_its_own(pair):

@@ -1,8 +1,6 @@
 """Piper voices for tests, made from the three real ones."""
 
 import json
-import os
-import shutil
 from pathlib import Path
 
 from voxwire.backends.piper.backend import PiperBackend
@@ -25,13 +23,12 @@ def variant(folder, name=None, change_model=None, stem="voice", **settings):
     return path
 
 
-def backend_of(*paths, cache_dir=None, threads=1):
-    """The graphs of a variant are kept beside it, so that they do not fill the machine's cache.
+def machines_cache():
+    return Path(Config().piper.cache_dir).expanduser()
 
-    One thread is the default because ONNX Runtime's threads spin while they wait for each other on a busy machine.
-    """
-    shared, own = Path(Config().piper.cache_dir).expanduser(), paths[0].parent / "cache"
-    if find_voice(None) in paths[1:]:  # Its graphs need not be made again.
-        for entry in (record.parent for record in shared.glob("piper-graphs-*/*/checksum")):
-            shutil.copytree(entry, own / entry.relative_to(shared), copy_function=os.symlink)
-    return PiperBackend(paths, threads, cache_dir or (shared if paths[0] == find_voice(None) else own))
+
+def backend_of(*paths, cache_dir=None, threads=1):
+    """The graphs of a variant are kept beside it, so that they do not fill the machine's cache."""
+    if paths[0] == find_voice(None):
+        cache_dir = cache_dir or machines_cache()
+    return PiperBackend(paths, threads, cache_dir or paths[0].parent / "cache")

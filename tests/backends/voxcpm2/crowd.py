@@ -2,12 +2,15 @@
 
 import random
 from collections import defaultdict
+from contextlib import closing
+from itertools import islice
 
 import numpy as np
 
 from voxwire.audio.pcm import agreement_db
 from voxwire.backends.base import Options
 from voxwire.text.segments import Segment
+from voxwire.tools.bench.peers import patches_alone
 from voxwire.tools.bench.prompts import PROMPTS
 from voxwire.tools.verify.cases import Case, cases
 
@@ -17,11 +20,9 @@ MAX_PATCHES = 12  # A stream leaves the crowd by then. Some cases end sooner by 
 
 def alone(backend, case):
     """Its audio, as far as it would go in a crowd."""
-    stream, patches = backend.open(Segment(case.text), backend.prepare_voice(case.voice), case.options), []
-    while not (patches and has_left(patches)):
-        patches += backend.step([stream])
-    backend.close(stream)
-    return np.concatenate([patch.samples for patch in patches])
+    stream = backend.open(Segment(case.text), backend.prepare_voice(case.voice), case.options)
+    with closing(patches_alone(backend, stream)) as patches:
+        return np.concatenate(list(islice((patch.samples for patch in patches if patch.samples.size), MAX_PATCHES)))
 
 
 def has_left(patches):

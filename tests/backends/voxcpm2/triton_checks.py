@@ -136,7 +136,7 @@ def in_the_model(checkpoint):
 
 
 if __name__ == "__main__":
-    # The interpreter would spend half its time on checks for overflow, whose results it drops.
+    # The interpreter would spend much of its time on checks for overflow, whose results it drops.
     interpreter.interpreter_builder.options = interpreter.InterpreterOptions(sanitize_overflow=False)
     # It would also swap Triton's builtins for its own at every call, where once is enough.
     for function in (attention._attend_cached, triton.language.max):

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from voxwire.base.errors import SetupError
 
 WYOMING_FLAGS = "--wyoming-port=0", "--wyoming-host=127.0.0.1", "--wyoming-allow-no-key"
-_READY = re.compile(r"(?:ready at|is running on) (https?://\S+?)(?:: |$)(.*)")  # The second is the example agent's.
+_READY = r"ready at (https?://\S+): (.*)"
 _WYOMING = re.compile(r"Wyoming listens at (tcp://\S+)")
 
 
@@ -33,8 +33,13 @@ def running_server(
 
 
 @contextlib.contextmanager
-def running_program(command: Sequence[str], environment: Mapping[str, str] | None = None) -> Iterator[RunningServer]:
-    """Any server that says when it is ready. Its log is passed on, so that downloads and failures show."""
+def running_program(
+    command: Sequence[str], environment: Mapping[str, str] | None = None, ready_line: str = _READY
+) -> Iterator[RunningServer]:
+    """Any server that says when it is ready. Its log is passed on, so that downloads and failures show.
+
+    The two groups of the pattern `ready_line` are its URL and its description.
+    """
     fixed = {"VOXWIRE_LOG_FORMAT": "text", "VOXWIRE_WEBRTC_BIND_ADDRESS": "127.0.0.1"}
     ready: Future[re.Match[str]] = Future()
     wyoming_urls = list[str]()
@@ -45,7 +50,7 @@ def running_program(command: Sequence[str], environment: Mapping[str, str] | Non
             if not re.search(" INFO (utterance|refusal|stopping)", line):
                 sys.stderr.write(line)
             wyoming_urls.extend(_WYOMING.findall(line))
-            if not ready.done() and (match := _READY.search(line)):
+            if not ready.done() and (match := re.search(ready_line, line)):
                 ready.set_result(match)
         if not ready.done():
             ready.set_exception(SetupError("the server did not start; its log is above"))

@@ -106,7 +106,7 @@ def _measure_call(agent_flags: list[str]) -> None:
         speech = np.pad(np.concatenate(questions), (round(_LEAD_IN_S * _RATE), 0))
         (microphone := Path(folder, "questions.wav")).write_bytes(wav_bytes(to_s16le(speech), _RATE))
         command = sys.executable, str(_EXAMPLE / "agent.py"), "--port", "0", "--voxwire", server.url, *agent_flags
-        with running_program(command) as agent:
+        with running_program(command, ready_line=r"is running on (https?://\S+)(.*)") as agent:
             rows, waits_ms = asyncio.run(_converse(agent.url, microphone, speech.size / _RATE))
     if not (rows and waits_ms):
         raise SetupError(f"no question was answered within {_ANSWER_S:g} s; is the machine busy?")
